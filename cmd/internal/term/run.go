@@ -1,0 +1,66 @@
+package term
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"os/signal"
+	"syscall"
+
+	"github.com/spf13/cobra"
+)
+
+const (
+	exitFailed      = 1
+	exitInterrupted = 130
+)
+
+// ExitError ends the program with Code. With no Err, nothing is printed.
+type ExitError struct {
+	Code int
+	Err  error
+}
+
+func (e *ExitError) Error() string {
+	if e.Err == nil {
+		return fmt.Sprintf("exit code %d", e.Code)
+	}
+	return e.Err.Error()
+}
+
+func (e *ExitError) Unwrap() error { return e.Err }
+
+// Run executes root until it ends or a signal arrives, prints its error, and
+// returns the exit code.
+func (s Streams) Run(root *cobra.Command) int {
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	defer stop()
+	// A second signal gets the default treatment, so it always ends the program.
+	context.AfterFunc(ctx, stop)
+
+	root.SilenceErrors, root.SilenceUsage = true, true
+	root.SetIn(s.In)
+	root.SetOut(s.Out)
+	root.SetErr(s.Err)
+	root.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error {
+		return fmt.Errorf("%w; see '%s --help'", err, cmd.CommandPath())
+	})
+
+	err := root.ExecuteContext(ctx)
+	if err == nil {
+		return 0
+	}
+	exit, ok := errors.AsType[*ExitError](err)
+	if !ok {
+		exit = &ExitError{Code: exitFailed, Err: err}
+	}
+	if exit.Err != nil {
+		s.Notef("%s %s", s.Paint(Red, "error:"), Printable(err.Error()))
+	}
+	if ctx.Err() != nil {
+		s.Notef("Interrupted. Run the same command again to finish.")
+		return exitInterrupted
+	}
+	return exit.Code
+}

@@ -1,0 +1,107 @@
+// Package term is what the three programs share at the terminal: streams,
+// colour, progress, consent and exit codes.
+package term
+
+import (
+	"encoding/json"
+	"fmt"
+	"io"
+	"os"
+	"strings"
+	"text/tabwriter"
+	"unicode"
+
+	xterm "golang.org/x/term"
+)
+
+// Streams carries results on Out, and progress, warnings and errors on Err.
+type Streams struct {
+	In       io.Reader
+	Out, Err io.Writer
+	// Interactive is true when a person can see and answer a question.
+	Interactive bool
+	// Live is true when Err can be redrawn in place.
+	Live bool
+	// Colour is true when Out and Err take colour.
+	Colour bool
+}
+
+// System returns the process's own streams.
+func System() Streams {
+	live := isTerminal(os.Stderr) && os.Getenv("TERM") != "dumb"
+	return Streams{
+		In: os.Stdin, Out: os.Stdout, Err: os.Stderr,
+		Interactive: isTerminal(os.Stdin) && isTerminal(os.Stderr),
+		Live:        live,
+		Colour:      live && isTerminal(os.Stdout) && os.Getenv("NO_COLOR") == "",
+	}
+}
+
+func isTerminal(f *os.File) bool { return xterm.IsTerminal(int(f.Fd())) }
+
+// Printf writes part of a result.
+func (s Streams) Printf(format string, args ...any) {
+	_, _ = fmt.Fprintf(s.Out, format, args...)
+}
+
+// Notef writes a line that is not part of the result.
+func (s Streams) Notef(format string, args ...any) {
+	_, _ = fmt.Fprintln(s.Err, fmt.Sprintf(format, args...))
+}
+
+// Warnf writes a warning line.
+func (s Streams) Warnf(format string, args ...any) {
+	s.Notef("%s %s", s.Paint(Yellow, "warning:"), Printable(fmt.Sprintf(format, args...)))
+}
+
+// JSON writes a result as indented JSON.
+func (s Streams) JSON(result any) error {
+	enc := json.NewEncoder(s.Out)
+	enc.SetIndent("", "  ")
+	enc.SetEscapeHTML(false)
+	return enc.Encode(result)
+}
+
+// Table writes rows in aligned columns. The first row is the heading.
+func (s Streams) Table(rows [][]string) error {
+	w := tabwriter.NewWriter(s.Out, 0, 0, 3, ' ', 0)
+	for _, row := range rows {
+		cells := make([]string, len(row))
+		for i, cell := range row {
+			cells[i] = oneLine(cell)
+		}
+		_, _ = fmt.Fprintln(w, strings.TrimRight(strings.Join(cells, "\t"), "\t"))
+	}
+	return w.Flush()
+}
+
+// Colour is an ANSI foreground colour.
+type Colour int
+
+// The colours in use.
+const (
+	Red    Colour = 31
+	Green  Colour = 32
+	Yellow Colour = 33
+)
+
+// Paint colours text, if the streams take colour.
+func (s Streams) Paint(c Colour, text string) string {
+	if !s.Colour {
+		return text
+	}
+	return fmt.Sprintf("\x1b[%dm%s\x1b[0m", c, text)
+}
+
+// Printable replaces control characters other than new lines and tabs, so
+// that text from a server or a file cannot drive the terminal.
+func Printable(text string) string {
+	return strings.Map(func(r rune) rune {
+		if unicode.IsControl(r) && r != '\n' && r != '\t' {
+			return unicode.ReplacementChar
+		}
+		return r
+	}, text)
+}
+
+func oneLine(text string) string { return Printable(strings.Join(strings.Fields(text), " ")) }
