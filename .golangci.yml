@@ -1,0 +1,73 @@
+version: "2"
+
+run:
+  timeout: 40m
+
+linters:
+  default: standard
+  enable:
+    - bodyclose
+    - copyloopvar
+    - depguard
+    - errorlint
+    - forbidigo
+    - misspell
+    - nolintlint
+    - unconvert
+    - usestdlibvars
+  settings:
+    forbidigo:
+      forbid:
+        - pattern: ^(fmt\.Print(f|ln)?|print|println)$
+          msg: only cmd prints, and it does so through its streams
+    depguard:
+      rules:
+        only-cmd-knows-the-terminal:
+          files: ["**/gcp/**", "**/kube/**", "**/plugins/**", "**/internal/varsfile/**"]
+          deny:
+            - pkg: github.com/spf13/cobra
+            - pkg: github.com/clusterkit/clusterkit/cmd
+        gcp-never-meets-kube:
+          files: ["**/gcp/**", "**/cmd/gcp-provision/**"]
+          deny:
+            - pkg: github.com/clusterkit/clusterkit/kube
+            - pkg: github.com/clusterkit/clusterkit/plugins
+            - pkg: k8s.io
+        kube-never-meets-gcp:
+          files: ["**/kube/**", "**/plugins/**", "**/cmd/kubectl-*/**"]
+          deny:
+            - pkg: github.com/clusterkit/clusterkit/gcp
+        kube-knows-no-plugin:
+          files: ["**/kube/**"]
+          deny:
+            - pkg: github.com/clusterkit/clusterkit/plugins
+        mesh-knows-no-broker:
+          files: ["**/plugins/mesh/**"]
+          deny:
+            - pkg: github.com/clusterkit/clusterkit/plugins/broker
+        broker-knows-no-mesh:
+          files: ["**/plugins/broker/**"]
+          deny:
+            - pkg: github.com/clusterkit/clusterkit/plugins/mesh
+        emulator-shares-no-code:
+          files: ["**/gcp/emulator/**"]
+          deny:
+            - pkg: github.com/clusterkit/clusterkit/gcp$
+            - pkg: github.com/clusterkit/clusterkit/gcp/config
+            - pkg: github.com/clusterkit/clusterkit/gcp/internal
+        engine-names-no-kind:
+          files: ["**/gcp/internal/engine/**", "**/gcp/internal/dag/**"]
+          deny:
+            - pkg: github.com/clusterkit/clusterkit/gcp/internal/kinds
+            - pkg: cloud.google.com
+  exclusions:
+    presets:
+      - std-error-handling
+
+formatters:
+  enable:
+    - gofmt
+
+issues:
+  max-issues-per-linter: 0
+  max-same-issues: 0
