@@ -1,0 +1,251 @@
+package varsfile
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"maps"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/agnivade/levenshtein"
+)
+
+// Set is several files and overrides read as one. It gathers the problems and
+// warnings that come up as its values are read.
+type Set struct {
+	ansible  bool
+	root     *node
+	defaults map[string]*node
+	files    []string
+	// used holds the variables that were read or referred to.
+	used map[string]bool
+	// unreadable holds the paths of values that a getter has complained of.
+	unreadable map[string]bool
+	// expanded is the weight of all that references have stood for.
+	expanded           int
+	problems, warnings []finding
+}
+
+type finding struct {
+	at   position
+	text string
+}
+
+func newSet(files []File) *Set {
+	s := &Set{root: newMapping(position{}), defaults: map[string]*node{}, used: map[string]bool{}, unreadable: map[string]bool{}}
+	for _, file := range files {
+		s.files = append(s.files, file.Path)
+		s.root.at.file = file.Path
+	}
+	return s
+}
+
+var variableName = regexp.MustCompile(`^[A-Za-z_]\w*$`)
+
+// Ansible combines files as Ansible does: a later variable replaces an earlier
+// one whole, NAME=VALUE overrides come last, and {{ name }} is resolved on reading.
+func Ansible(files []File, overrides []string) *Set {
+	s := newSet(files)
+	s.ansible = true
+	for _, file := range files {
+		for _, document := range file.documents {
+			for _, name := range document.keys {
+				s.root.put(name, document.fields[name])
+			}
+		}
+	}
+	for _, override := range overrides {
+		name, value := s.parseOverride(override)
+		if value == nil {
+			continue
+		}
+		if !variableName.MatchString(name) {
+			s.fail(value.at, "not a variable's name; an override replaces a whole variable")
+		}
+		s.root.put(name, value)
+	}
+	return s
+}
+
+// Plain combines files of plain YAML. Mappings merge key by key, and anything
+// else is replaced. An override is PATH=VALUE, where the path's dotted steps
+// are keys, or the name or index of a list's item. The value null unsets.
+func Plain(files []File, overrides []string) *Set {
+	s := newSet(files)
+	for _, file := range files {
+		if len(file.documents) > 1 {
+			s.fail(file.documents[1].at, "a second document starts here; keep one in each file")
+		}
+		for _, document := range file.documents {
+			s.root = merge(s.root, document)
+		}
+	}
+	for _, override := range overrides {
+		if path, value := s.parseOverride(override); value != nil {
+			if value.text == "null" {
+				value.kind = null
+			}
+			s.root = s.replace(s.root, strings.Split(path, "."), value)
+		}
+	}
+	return s
+}
+
+func (s *Set) parseOverride(override string) (string, *node) {
+	name, text, ok := strings.Cut(override, "=")
+	if name = strings.TrimSpace(name); !ok || name == "" {
+		s.fail(position{flag: "-e " + override}, "want NAME=VALUE; a file goes after -f")
+		return "", nil
+	}
+	return name, &node{kind: scalar, at: position{flag: "-e " + name}, text: text, weight: nodeWeight + len(text)}
+}
+
+func merge(base, over *node) *node {
+	if base == nil || base.kind != mapping || over.kind != mapping {
+		return over
+	}
+	merged := *over
+	merged.keys, merged.fields = slices.Clone(base.keys), maps.Clone(base.fields)
+	for _, key := range over.keys {
+		merged.put(key, merge(base.fields[key], over.fields[key]))
+	}
+	return &merged
+}
+
+// replace returns a copy of n with value at path.
+func (s *Set) replace(n *node, path []string, value *node) *node {
+	if len(path) == 0 {
+		return value
+	}
+	if n == nil || n.kind != list && n.kind != mapping {
+		n = newMapping(value.at)
+	}
+	changed, step := *n, path[0]
+	if n.kind == mapping {
+		changed.keys, changed.fields = slices.Clone(n.keys), maps.Clone(n.fields)
+		changed.put(step, s.replace(n.fields[step], path[1:], value))
+		return &changed
+	}
+	for i, item := range n.items {
+		if name := item.fields["name"]; name != nil && name.text == step || strconv.Itoa(i) == step {
+			changed.items = slices.Clone(n.items)
+			changed.items[i] = s.replace(item, path[1:], value)
+			return &changed
+		}
+	}
+	s.fail(value.at, fmt.Sprintf("the list has no item named %q", step))
+	return n
+}
+
+// Defaults adds variables, written in YAML, below those of every file.
+func (s *Set) Defaults(text string) {
+	file, err := Parse("", []byte(text))
+	if err != nil {
+		s.problems = append(s.problems, finding{text: err.Error()})
+	}
+	for _, document := range file.documents {
+		maps.Copy(s.defaults, document.fields)
+	}
+}
+
+// Override sets a variable to a flag's literal text.
+func (s *Set) Override(name, text, flag string) {
+	s.root.put(name, &node{kind: scalar, at: position{flag: flag}, text: text, literal: true, weight: nodeWeight + len(text)})
+}
+
+// Root is the mapping of everything that the files and overrides set.
+func (s *Set) Root() Value { return Value{set: s, node: s.root, at: s.root.at} }
+
+// Get returns a variable, or its default.
+func (s *Set) Get(name string) Value { return s.Root().child(name, s.lookUp(name)) }
+
+func (s *Set) lookUp(name string) *node {
+	s.used[name] = true
+	return cmp.Or(s.root.fields[name], s.defaults[name])
+}
+
+// WarnUnknown warns of each variable with the prefix that has no default and
+// that nothing has read or referred to so far.
+func (s *Set) WarnUnknown(prefix string) {
+	var known []string
+	for _, name := range slices.Concat(slices.Collect(maps.Keys(s.defaults)), slices.Collect(maps.Keys(s.used))) {
+		if rest, ok := strings.CutPrefix(name, prefix); ok {
+			known = append(known, rest)
+		}
+	}
+	for _, name := range s.root.keys {
+		rest, ok := strings.CutPrefix(name, prefix)
+		if !ok || s.used[name] || s.defaults[name] != nil {
+			continue
+		}
+		text := name + ": unknown variable, ignored"
+		if nearest, _ := closest(rest, known); nearest != "" {
+			text += "; the nearest is " + prefix + nearest
+		}
+		s.warnings = append(s.warnings, finding{s.root.fields[name].at, text})
+	}
+}
+
+// Nearest returns the known name that name is likely a slip for, or "".
+func Nearest(name string, known []string) string {
+	nearest, distance := closest(name, known)
+	if distance > max(2, len(name)/2) {
+		return ""
+	}
+	return nearest
+}
+
+func closest(name string, known []string) (nearest string, distance int) {
+	// Comparing takes time by the product of the lengths.
+	fold := func(s string) string { return strings.ToLower(s[:min(len(s), 80)]) }
+	name = fold(name)
+	for _, candidate := range slices.Sorted(slices.Values(known)) {
+		folded := fold(candidate)
+		d := levenshtein.ComputeDistance(name, folded)
+		if min(len(name), len(folded)) > 3 && (strings.Contains(folded, name) || strings.Contains(name, folded)) {
+			d = min(d, 2)
+		}
+		if nearest == "" || d < distance {
+			nearest, distance = candidate, d
+		}
+	}
+	return nearest, distance
+}
+
+func (s *Set) fail(at position, text string) {
+	s.problems = append(s.problems, finding{at, text})
+}
+
+// Warnings returns the warnings so far, in the order of the files.
+func (s *Set) Warnings() []string { return s.render(s.warnings) }
+
+// Err returns every problem so far, one a line in the order of the files, or nil.
+func (s *Set) Err() error {
+	var errs []error
+	for _, line := range s.render(s.problems) {
+		errs = append(errs, errors.New(line))
+	}
+	return errors.Join(errs...)
+}
+
+func (s *Set) render(findings []finding) []string {
+	slices.SortStableFunc(findings, func(a, b finding) int {
+		return cmp.Or(slices.Index(s.files, a.at.file)-slices.Index(s.files, b.at.file), a.at.line-b.at.line)
+	})
+	var lines []string
+	seen := map[string]bool{}
+	for _, f := range findings {
+		line := f.text
+		if f.at.given() {
+			line = f.at.String() + ": " + line
+		}
+		if !seen[line] {
+			seen[line] = true
+			lines = append(lines, line)
+		}
+	}
+	return lines
+}

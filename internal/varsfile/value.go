@@ -1,0 +1,243 @@
+package varsfile
+
+import (
+	"fmt"
+	"os"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+	"unicode"
+)
+
+// Value is a variable, or a part of one. A getter that cannot read it records
+// a problem in the Set and returns the zero value, as it does silently for a
+// value that is not set.
+type Value struct {
+	set  *Set
+	path string
+	// node is nil when the value is absent; at is then its parent's position.
+	node  *node
+	at    position
+	given bool
+	// orphan is true below a value that could not be read.
+	orphan bool
+}
+
+func (v Value) child(path string, n *node) Value {
+	c := Value{set: v.set, path: path, at: v.at, orphan: v.Unreadable()}
+	if n == nil {
+		return c
+	}
+	v.set.noteDuplicate(path, n)
+	c.node, c.given = v.set.expand(n, []string{path}), n.at.given()
+	if c.node.at.given() {
+		c.at = c.node.at
+	} else if c.given {
+		c.at = n.at
+	}
+	return c
+}
+
+// IsSet reports whether the value is present and not null.
+func (v Value) IsSet() bool { return v.node != nil && v.node.kind != null }
+
+// Given reports whether a file or an override set the value, and not a default.
+func (v Value) Given() bool { return v.given && v.IsSet() }
+
+// Unreadable reports whether a getter has failed on the value or on what holds it.
+func (v Value) Unreadable() bool { return v.orphan || v.set.unreadable[v.path] }
+
+// Or returns v or, when v is not set, the text in its place.
+func (v Value) Or(text string) Value {
+	if !v.IsSet() {
+		v.node, v.given = &node{kind: scalar, text: text}, false
+	}
+	return v
+}
+
+// Errorf records a problem with the value, unless a getter already has.
+func (v Value) Errorf(format string, args ...any) {
+	if !v.Unreadable() {
+		v.set.problems = append(v.set.problems, v.finding(format, args...))
+	}
+}
+
+// Warnf records a warning about the value.
+func (v Value) Warnf(format string, args ...any) {
+	v.set.warnings = append(v.set.warnings, v.finding(format, args...))
+}
+
+func (v Value) finding(format string, args ...any) finding {
+	text := fmt.Sprintf(format, args...)
+	if v.path != "" && v.at.flag != "-e "+v.path {
+		text = v.path + ": " + text
+	}
+	return finding{v.at, text}
+}
+
+func (v Value) reject(format string, args ...any) {
+	v.Errorf(format, args...)
+	v.set.unreadable[v.path] = true
+}
+
+// as returns the value's node if it is of the wanted kind, or else an empty one.
+func (v Value) as(want kind) (*node, bool) {
+	if !v.IsSet() {
+		return &node{}, false
+	}
+	n := v.node
+	if want != scalar {
+		n = n.structured()
+	}
+	switch n.kind {
+	case want:
+		return n, true
+	case unusable:
+		v.reject("%s", n.text)
+	default:
+		v.reject("want %s, found %s", want, n.kind)
+	}
+	return &node{}, false
+}
+
+// Text returns a single value as it is written: 3.10 is "3.10". No problem
+// that it records shows the text, which may be a secret.
+func (v Value) Text() string {
+	n, _ := v.as(scalar)
+	return n.text
+}
+
+// parse reads a single value with a function that says whether it could.
+func parse[T any](v Value, want string, read func(string) (T, bool)) (zero T) {
+	n, ok := v.as(scalar)
+	if !ok {
+		return zero
+	}
+	result, ok := read(strings.TrimSpace(n.text))
+	if !ok {
+		v.reject("want %s, found %.40q", want, n.text)
+		return zero
+	}
+	return result
+}
+
+// Bool accepts every spelling that Ansible does, quoted or not.
+func (v Value) Bool() bool {
+	return parse(v, "true or false", func(text string) (bool, bool) {
+		switch strings.ToLower(text) {
+		case "true", "yes", "on", "t", "y", "1":
+			return true, true
+		case "false", "no", "off", "f", "n", "0":
+			return false, true
+		}
+		return false, false
+	})
+}
+
+// A leading zero is left out because YAML readers disagree on whether it means octal.
+var wholeNumber = regexp.MustCompile(`^([-+]?(?:0|[1-9][0-9_]*))(?:\.0+)?$`)
+
+// Int accepts a whole number, quoted or not.
+func (v Value) Int() int64 {
+	return parse(v, "a whole number with no leading zero", func(text string) (int64, bool) {
+		m := wholeNumber.FindStringSubmatch(text)
+		if m == nil {
+			return 0, false
+		}
+		n, err := strconv.ParseInt(m[1], 0, 64)
+		return n, err == nil
+	})
+}
+
+// Duration accepts the likes of 90s and 2m, and a bare number of seconds.
+func (v Value) Duration() time.Duration {
+	return parse(v, "a duration such as 90s or 2m", func(text string) (time.Duration, bool) {
+		if wholeNumber.MatchString(text) {
+			text += "s"
+		}
+		d, err := time.ParseDuration(text)
+		return d, err == nil
+	})
+}
+
+// Path returns a file's name. A leading ~ is the home directory, and a relative
+// name starts from the file that holds it, or for an override from here.
+func (v Value) Path() string {
+	name := v.Text()
+	if rest, ok := strings.CutPrefix(name, "~/"); ok {
+		home, err := os.UserHomeDir()
+		if err != nil {
+			v.reject("%v", err)
+		}
+		return filepath.Join(home, rest)
+	}
+	if name == "" || filepath.IsAbs(name) || v.node.at.file == "" {
+		return name
+	}
+	return filepath.Join(filepath.Dir(v.node.at.file), name)
+}
+
+// Items returns a list's items.
+func (v Value) Items() []Value {
+	n, _ := v.as(list)
+	var items []Value
+	for i := range n.items {
+		items = append(items, v.Index(i))
+	}
+	return items
+}
+
+// Index returns a list's item, which is not set if the list is too short.
+func (v Value) Index(i int) Value {
+	var item *node
+	if v.IsSet() {
+		if n := v.node.structured(); i < len(n.items) {
+			item = n.items[i]
+		}
+	}
+	return v.child(fmt.Sprintf("%s[%d]", v.path, i), item)
+}
+
+// Texts returns a list of single values. A lone value is a list of one.
+func (v Value) Texts() []string {
+	if v.IsSet() && v.node.structured().kind == scalar {
+		if v.node.text == "" {
+			return nil
+		}
+		return []string{v.node.text}
+	}
+	var texts []string
+	for _, item := range v.Items() {
+		if !item.IsSet() {
+			item.reject("the item is empty")
+		}
+		if text := item.Text(); !item.Unreadable() {
+			texts = append(texts, text)
+		}
+	}
+	return texts
+}
+
+// Words is Texts with each text also split at commas and spaces.
+func (v Value) Words() []string {
+	var words []string
+	for _, text := range v.Texts() {
+		words = append(words, strings.FieldsFunc(text, func(r rune) bool { return r == ',' || unicode.IsSpace(r) })...)
+	}
+	return words
+}
+
+// Keys returns a mapping's keys in the order of writing.
+func (v Value) Keys() []string {
+	n, _ := v.as(mapping)
+	return slices.Clone(n.keys)
+}
+
+// Field returns a mapping's value for a key.
+func (v Value) Field(key string) Value {
+	n, _ := v.as(mapping)
+	return v.child(strings.TrimPrefix(v.path+"."+key, "."), n.fields[key])
+}
