@@ -1,0 +1,72 @@
+// Package plugincmd is what the kubectl plugins' commands share: the root
+// command with kubectl's flags, the connection, and the rendering of results.
+package plugincmd
+
+import (
+	"cmp"
+	"context"
+	"sync"
+	"time"
+
+	"github.com/go-logr/logr"
+	"github.com/spf13/cobra"
+	"k8s.io/cli-runtime/pkg/genericclioptions"
+	"k8s.io/klog/v2"
+
+	"github.com/clusterkit/clusterkit/cmd/internal/term"
+	"github.com/clusterkit/clusterkit/kube"
+)
+
+// Plugin is a kubectl plugin's root command and its streams.
+type Plugin struct {
+	term.Streams
+	Root *cobra.Command
+
+	name    string
+	config  *genericclioptions.ConfigFlags
+	cluster *kube.Cluster
+	warned  sync.Map
+}
+
+// New returns the plugin that kubectl runs as "kubectl NAME".
+func New(streams term.Streams, name, short, long string) *Plugin {
+	// client-go logs what it also returns, and would tear the progress display.
+	klog.SetLogger(logr.Discard())
+	p := &Plugin{Streams: streams, name: name, config: genericclioptions.NewConfigFlags(true)}
+	p.Root = &cobra.Command{
+		Use: "kubectl-" + name, Short: short, Long: long,
+		Annotations: map[string]string{cobra.CommandDisplayNameAnnotation: "kubectl " + name},
+	}
+	p.config.AddFlags(p.Root.PersistentFlags())
+	p.completeKubectlFlags()
+	p.Root.AddCommand(streams.VersionCommand(), p.completionCommand())
+	return p
+}
+
+// Connect reaches the cluster on first use, and says which one it is.
+func (p *Plugin) Connect(ctx context.Context) (*kube.Cluster, error) {
+	if p.cluster != nil {
+		return p.cluster, nil
+	}
+	const patience = 2 * time.Minute // a login plugin may be waiting for a person
+	ctx, cancel := context.WithTimeout(ctx, patience)
+	defer cancel()
+	c, err := kube.Connect(ctx, p.config)
+	if err != nil {
+		return nil, err
+	}
+	p.cluster = c
+	platform := map[kube.Platform]string{kube.GKE: "GKE, ", kube.OpenShift: "OpenShift, "}[c.Platform]
+	p.Notef("Context: %s (%s, %sKubernetes %s)", term.Printable(cmp.Or(c.Context, "none")), c.Config.Host, platform, term.Printable(c.GitVersion))
+	return c, nil
+}
+
+// Namespace returns the value of -n, or else fallback. The kubeconfig's
+// namespace is where a person works, not where a control plane belongs.
+func (p *Plugin) Namespace(fallback string) string { return cmp.Or(*p.config.Namespace, fallback) }
+
+// ContextNamespace returns the namespace that kubectl would use.
+func (p *Plugin) ContextNamespace() (string, error) {
+	namespace, _, err := p.config.ToRawKubeConfigLoader().Namespace()
+	return namespace, err
+}

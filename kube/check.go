@@ -1,0 +1,97 @@
+package kube
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+)
+
+// Severity says what a failed check means.
+type Severity string
+
+// A Fatal failure stops a change; an Advisory one is a warning.
+const (
+	Fatal    Severity = "fatal"
+	Advisory Severity = "advisory"
+)
+
+// Check is something that should be true of a cluster.
+type Check struct {
+	// ID is stable: people name it in scripts.
+	ID       string
+	Severity Severity
+	// Summary says what is true when the check passes, and Remedy what to do when it fails.
+	Summary, Remedy string
+	// Run returns what is wrong. It must not write.
+	Run func(context.Context) error
+}
+
+// Outcome is how a check ended.
+type Outcome string
+
+// The outcomes.
+const (
+	Passed  Outcome = "passed"
+	Failed  Outcome = "failed"
+	Skipped Outcome = "skipped"
+)
+
+// CheckResult is the result of a [Check]. Only a failure has a Message and a Remedy.
+type CheckResult struct {
+	ID       string   `json:"id"`
+	Severity Severity `json:"severity"`
+	Outcome  Outcome  `json:"outcome"`
+	Summary  string   `json:"summary"`
+	Message  string   `json:"message,omitempty"`
+	Remedy   string   `json:"remedy,omitempty"`
+}
+
+// RunChecks runs all but the skipped checks at once, and returns their results in order.
+func RunChecks(ctx context.Context, checks []Check, skip []string) []CheckResult {
+	results, _ := each(checks, func(check Check) (CheckResult, error) {
+		result := CheckResult{ID: check.ID, Severity: check.Severity, Summary: check.Summary, Outcome: Passed}
+		if slices.Contains(skip, check.ID) {
+			result.Outcome = Skipped
+		} else if err := check.Run(ctx); err != nil {
+			result.Outcome, result.Message, result.Remedy = Failed, err.Error(), check.Remedy
+		}
+		return result, nil
+	})
+	return results
+}
+
+// Enforce reports advisory failures as warnings, and returns the fatal ones as a [*CheckError].
+func Enforce(results []CheckResult, opts Options) error {
+	var fatal []CheckResult
+	for _, result := range results {
+		switch {
+		case result.Outcome != Failed:
+		case result.Severity != Advisory:
+			fatal = append(fatal, result)
+		case result.Remedy == "":
+			opts.Report(Warning, result.ID, result.Message)
+		default:
+			opts.Report(Warning, result.ID, result.Message+"; "+result.Remedy)
+		}
+	}
+	if len(fatal) > 0 {
+		return &CheckError{Failed: fatal}
+	}
+	return nil
+}
+
+// CheckError is a refusal: these checks failed before anything was written.
+type CheckError struct{ Failed []CheckResult }
+
+func (e *CheckError) Error() string {
+	var text strings.Builder
+	text.WriteString("nothing was changed, because of these checks:")
+	for _, result := range e.Failed {
+		fmt.Fprintf(&text, "\n  %s: %s", result.ID, strings.ReplaceAll(result.Message, "\n", "\n    "))
+		if result.Remedy != "" {
+			fmt.Fprintf(&text, "\n    remedy: %s", result.Remedy)
+		}
+	}
+	return text.String()
+}

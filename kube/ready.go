@@ -1,0 +1,118 @@
+package kube
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/fluxcd/cli-utils/pkg/kstatus/status"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+)
+
+// State is how far an object is from being ready. Failed ends a wait at once.
+type State struct {
+	Ready, Failed bool
+	Message       string
+}
+
+// Exists is the Ready function of an object that is not to be waited for.
+func Exists(*unstructured.Unstructured) State { return State{Ready: true, Message: "exists"} }
+
+// inertKinds are ready as soon as they exist. A load balancer's address may
+// never come, and nothing that we install needs it.
+var inertKinds = []string{
+	"ConfigMap", "Secret", "Service", "ServiceAccount", "Namespace", "NetworkPolicy",
+	"Role", "RoleBinding", "ClusterRole", "ClusterRoleBinding",
+	"MutatingWebhookConfiguration", "ValidatingWebhookConfiguration",
+	"HorizontalPodAutoscaler", "PodDisruptionBudget",
+}
+
+func (o Object) hasReadiness() bool {
+	return o.Ready != nil || !slices.Contains(inertKinds, o.GetKind())
+}
+
+func (o Object) state(live *unstructured.Unstructured) State {
+	switch {
+	case live == nil:
+		return State{Message: "not found"}
+	case live.GetDeletionTimestamp() != nil:
+		return State{Message: "being deleted: " + whyLingering(live)}
+	case o.Ready != nil:
+		return o.Ready(live)
+	case !o.hasReadiness():
+		return Exists(live)
+	}
+	result, err := status.Compute(live)
+	if err != nil {
+		return State{Message: "its status cannot be read: " + err.Error()}
+	}
+	return State{Ready: result.Status == status.CurrentStatus, Failed: result.Status == status.FailedStatus, Message: result.Message}
+}
+
+// unready drops the objects that changes already show to be ready.
+func unready(objects []Object, changes []Change) []Object {
+	seen := map[identity]*unstructured.Unstructured{}
+	for _, change := range changes {
+		// Only what came from the server counts: a release may report what it rendered.
+		if change.After != nil && change.After.GetResourceVersion() != "" && (change.Action == Unchanged || !change.isCRD()) {
+			seen[change.identity()] = change.After
+		}
+	}
+	awaited, _ := partition(objects, func(o Object) bool {
+		return o.hasReadiness() && !o.state(seen[o.ref().identity()]).Ready
+	})
+	return awaited
+}
+
+// Status is one object's readiness.
+type Status struct {
+	Ref
+	Ready   bool   `json:"ready"`
+	Message string `json:"message"`
+}
+
+// Status looks at objects once, and explains those that are not ready.
+func (c *Cluster) Status(ctx context.Context, objects []Object) ([]Status, error) {
+	return each(objects, func(o Object) (Status, error) {
+		live, err := c.Get(ctx, o.ref())
+		if err != nil {
+			return Status{}, err
+		}
+		state := o.state(live)
+		if !state.Ready {
+			state.Message = c.diagnose(ctx, live).after(state.Message)
+		}
+		return Status{Ref: o.ref(), Ready: state.Ready, Message: state.Message}, nil
+	})
+}
+
+// whyLingering says what holds an object that has been deleted.
+func whyLingering(live *unstructured.Unstructured) string {
+	var reasons []string
+	if finalizers := live.GetFinalizers(); len(finalizers) > 0 {
+		reasons = append(reasons, "held by finalizer "+strings.Join(finalizers, ", "))
+	}
+	if with, err := status.GetObjectWithConditions(live.Object); err == nil && RefOf(live).isDefinition() {
+		for _, condition := range with.Status.Conditions {
+			if condition.Status == "True" && (RefOf(live).isNamespace() || condition.Type == "Terminating") {
+				reasons = append(reasons, condition.Message)
+			}
+		}
+	}
+	return cmp.Or(strings.Join(reasons, "; "), "terminating")
+}
+
+// definedKind returns the kind that a CRD defines, in a version that it serves.
+func definedKind(crd *unstructured.Unstructured) Ref {
+	served := stringAt(crd, "spec", "version") // only in v1beta1
+	field, _, _ := unstructured.NestedFieldNoCopy(crd.Object, "spec", "versions")
+	versions, _ := field.([]any)
+	for _, v := range slices.Backward(versions) {
+		if v, ok := v.(map[string]any); ok && v["served"] == true {
+			served = fmt.Sprint(v["name"])
+		}
+	}
+	return Ref{APIVersion: stringAt(crd, "spec", "group") + "/" + served, Kind: stringAt(crd, "spec", "names", "kind")}
+}
