@@ -158,10 +158,12 @@ func (c *Change) yield(live, forced *unstructured.Unstructured, manager string) 
 			others = append(others, entry.Manager)
 		}
 	}
-	ours := fieldsOf(forced, func(e metav1.ManagedFieldsEntry) bool { return e.Manager == manager })
+	// A field that we still hold was never taken: it is shared with, say, the installer we adopted from.
+	mine := func(e metav1.ManagedFieldsEntry) bool { return e.Manager == manager }
+	gained := fieldsOf(forced, mine).Difference(fieldsOf(live, mine))
 	for _, other := range others {
 		theirs := func(e metav1.ManagedFieldsEntry) bool { return e.Manager == other }
-		fieldsOf(live, theirs).Difference(fieldsOf(forced, theirs)).Intersection(ours).Leaves().Iterate(func(path fieldpath.Path) {
+		fieldsOf(live, theirs).Difference(fieldsOf(forced, theirs)).Intersection(gained).Leaves().Iterate(func(path fieldpath.Path) {
 			c.yielded = append(c.yielded, path.Copy())
 			c.Yielded = append(c.Yielded, fmt.Sprintf("%s (%s)", path, other))
 		})

@@ -178,6 +178,10 @@ func (w Workload) needsInventory() bool { return len(w.plain()) > 0 || len(w.Rec
 
 // stage applies and awaits one stage, but for the objects already done.
 func (in *installation) stage(ctx context.Context, stage Stage, done []Change) ([]Change, error) {
+	stage, err := in.rebuild(ctx, stage)
+	if err != nil {
+		return nil, err
+	}
 	_, objects := partition(stage.Objects, func(o Object) bool {
 		return slices.ContainsFunc(done, func(c Change) bool { return c.Ref == o.ref() })
 	})
@@ -201,6 +205,22 @@ func (in *installation) stage(ctx context.Context, stage Stage, done []Change) (
 		in.report(Done, stage, Summary(changes))
 	}
 	return changes, err
+}
+
+// rebuild gives a stage its late objects, which must be those that were checked and listed.
+func (in *installation) rebuild(ctx context.Context, stage Stage) (Stage, error) {
+	if stage.Late == nil {
+		return stage, nil
+	}
+	objects, err := stage.Late(ctx)
+	if err != nil {
+		return stage, err
+	}
+	if !slices.EqualFunc(objects, stage.Objects, func(a, b Object) bool { return a.ref() == b.ref() }) {
+		return stage, fmt.Errorf("stage %s rebuilt other objects than it declared", stage.Name)
+	}
+	stage.Objects, err = each(objects, in.w.mark)
+	return stage, err
 }
 
 func (in *installation) report(kind EventKind, stage Stage, message string) {

@@ -3,6 +3,7 @@ package kube
 import (
 	"context"
 	"fmt"
+	"path"
 	"slices"
 	"strings"
 
@@ -81,7 +82,8 @@ func (r *removal) disposable(ref Ref, meta metav1.ObjectMeta, namespaced map[str
 		return namespaced[owner.Kind] || r.going(Ref{APIVersion: owner.APIVersion, Kind: owner.Kind, Name: owner.Name})
 	})
 	residue := slices.ContainsFunc(r.w.Residue, func(left Ref) bool {
-		return left.Kind == ref.Kind && left.Name == ref.Name && (left.Namespace == "" || left.Namespace == ref.Namespace)
+		named, _ := path.Match(left.Name, ref.Name)
+		return left.Kind == ref.Kind && named && (left.Namespace == "" || left.Namespace == ref.Namespace)
 	})
 	_, token := meta.Annotations[corev1.ServiceAccountNameKey]
 	_, lock := meta.Annotations["control-plane.alpha.kubernetes.io/leader"]

@@ -34,7 +34,7 @@ type Workload struct {
 	// Record is stored in the inventory for later commands. It must hold no secret.
 	Record map[string]string
 	// Residue names what the workload's own pods leave behind, which is no
-	// reason to keep a namespace. An empty Namespace matches any.
+	// reason to keep a namespace. Name may be a glob; an empty Namespace matches any.
 	Residue []Ref
 }
 
@@ -43,6 +43,9 @@ type Stage struct {
 	Name string
 	// Objects are applied together, namespaces and CRDs first.
 	Objects []Object
+	// Late, if set, rebuilds Objects just before they are applied, in a dry run
+	// too, for content that earlier stages produce. It must keep their names.
+	Late func(context.Context) ([]Object, error)
 	// Release, if set, is applied after Objects.
 	Release Release
 	// Before runs before the stage is applied, and After once it is ready. A
