@@ -49,6 +49,8 @@ type node struct {
 	fields  map[string]*node
 	// replaces is where the same mapping had set this key before.
 	replaces *position
+	// sources names the variables that the text was put together from.
+	sources []string
 	// weight is about the node's size in bytes with every alias written out.
 	weight int
 }

@@ -30,8 +30,11 @@ func (s *Set) expand(n *node, chain []string) *node {
 	for _, m := range reference.FindAllStringSubmatchIndex(n.text, -1) {
 		name := n.text[m[2]:m[3]]
 		target := s.follow(n, name, chain)
+		result.sources = append(result.sources, name)
 		if target.kind == unusable || m[1]-m[0] == len(n.text) {
-			return target
+			whole := *target
+			whole.sources = result.sources
+			return &whole
 		}
 		if target.kind == list || target.kind == mapping {
 			return refuse(n, "{{ %s }} is %s, which cannot be part of a text", name, target.kind)
@@ -76,7 +79,7 @@ func (s *Set) noteDuplicate(path string, n *node) {
 	}
 	text := fmt.Sprintf("%s: also set at %s", path, n.replaces)
 	if s.ansible {
-		s.warnings = append(s.warnings, finding{n.at, text + "; the last one wins"})
+		s.warnings = append(s.warnings, finding{at: n.at, text: text + "; the last one wins"})
 	} else {
 		s.fail(n.at, text+"; keep one")
 	}

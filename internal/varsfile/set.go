@@ -32,6 +32,9 @@ type Set struct {
 type finding struct {
 	at   position
 	text string
+	// path is the value at fault. If it is a default, sources names what it was made from.
+	path    string
+	sources []string
 }
 
 func newSet(files []File) *Set {
@@ -185,7 +188,7 @@ func (s *Set) WarnUnknown(prefix string) {
 		if nearest, _ := closest(rest, known); nearest != "" {
 			text += "; the nearest is " + prefix + nearest
 		}
-		s.warnings = append(s.warnings, finding{s.root.fields[name].at, text})
+		s.warnings = append(s.warnings, finding{at: s.root.fields[name].at, text: text})
 	}
 }
 
@@ -216,7 +219,7 @@ func closest(name string, known []string) (nearest string, distance int) {
 }
 
 func (s *Set) fail(at position, text string) {
-	s.problems = append(s.problems, finding{at, text})
+	s.problems = append(s.problems, finding{at: at, text: text})
 }
 
 // Warnings returns the warnings so far, in the order of the files.
@@ -224,8 +227,16 @@ func (s *Set) Warnings() []string { return s.render(s.warnings) }
 
 // Err returns every problem so far, one a line in the order of the files, or nil.
 func (s *Set) Err() error {
+	faulty := map[string]bool{}
+	for _, problem := range s.problems {
+		faulty[problem.path] = true
+	}
+	// A default that is wrong because a variable is wrong would only repeat it.
+	problems := slices.DeleteFunc(slices.Clone(s.problems), func(problem finding) bool {
+		return slices.ContainsFunc(problem.sources, func(name string) bool { return faulty[name] })
+	})
 	var errs []error
-	for _, line := range s.render(s.problems) {
+	for _, line := range s.render(problems) {
 		errs = append(errs, errors.New(line))
 	}
 	return errors.Join(errs...)

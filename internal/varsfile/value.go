@@ -47,6 +47,9 @@ func (v Value) IsSet() bool { return v.node != nil && v.node.kind != null }
 // Given reports whether a file or an override set the value, and not a default.
 func (v Value) Given() bool { return v.given && v.IsSet() }
 
+// Empty reports whether the value is not set or is "", without reading it.
+func (v Value) Empty() bool { return !v.IsSet() || v.node.kind == scalar && v.node.text == "" }
+
 // Unreadable reports whether a getter has failed on the value or on what holds it.
 func (v Value) Unreadable() bool { return v.orphan || v.set.unreadable[v.path] }
 
@@ -75,7 +78,11 @@ func (v Value) finding(format string, args ...any) finding {
 	if v.path != "" && v.at.flag != "-e "+v.path {
 		text = v.path + ": " + text
 	}
-	return finding{v.at, text}
+	f := finding{at: v.at, text: text, path: v.path}
+	if v.node != nil && !v.given {
+		f.sources = v.node.sources
+	}
+	return f
 }
 
 func (v Value) reject(format string, args ...any) {
@@ -174,46 +181,39 @@ func (v Value) Path() string {
 		}
 		return filepath.Join(home, rest)
 	}
-	if name == "" || filepath.IsAbs(name) || v.node.at.file == "" {
+	if name == "" || filepath.IsAbs(name) {
 		return name
 	}
-	return filepath.Join(filepath.Dir(v.node.at.file), name)
+	return filepath.Join(v.Dir(), name)
 }
+
+// Dir returns the directory of the file that holds the value, or "." for an override.
+func (v Value) Dir() string { return filepath.Dir(v.at.file) }
 
 // Items returns a list's items.
 func (v Value) Items() []Value {
 	n, _ := v.as(list)
 	var items []Value
-	for i := range n.items {
-		items = append(items, v.Index(i))
+	for i, itemNode := range n.items {
+		item := v.child(fmt.Sprintf("%s[%d]", v.path, i), itemNode)
+		if !item.IsSet() {
+			item.reject("the item is empty")
+		}
+		items = append(items, item)
 	}
 	return items
 }
 
-// Index returns a list's item, which is not set if the list is too short.
-func (v Value) Index(i int) Value {
-	var item *node
-	if v.IsSet() {
-		if n := v.node.structured(); i < len(n.items) {
-			item = n.items[i]
-		}
-	}
-	return v.child(fmt.Sprintf("%s[%d]", v.path, i), item)
-}
-
 // Texts returns a list of single values. A lone value is a list of one.
 func (v Value) Texts() []string {
-	if v.IsSet() && v.node.structured().kind == scalar {
-		if v.node.text == "" {
-			return nil
-		}
+	if v.Empty() {
+		return nil
+	}
+	if v.node.structured().kind == scalar {
 		return []string{v.node.text}
 	}
 	var texts []string
 	for _, item := range v.Items() {
-		if !item.IsSet() {
-			item.reject("the item is empty")
-		}
 		if text := item.Text(); !item.Unreadable() {
 			texts = append(texts, text)
 		}

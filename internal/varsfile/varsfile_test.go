@@ -281,7 +281,7 @@ func FuzzRead(f *testing.F) {
 				v := s.Get(key)
 				v.Words()
 				v.Int()
-				v.Index(0).Field("b").Path()
+				v.Field("b").Path()
 			}
 			for _, problem := range s.problems {
 				if !problem.at.given() {

@@ -1,0 +1,243 @@
+package config
+
+import (
+	"time"
+
+	"github.com/clusterkit/clusterkit/internal/varsfile"
+)
+
+const (
+	formatName = "gcp-provision"
+	apiVersion = formatName + "/v1"
+)
+
+// document is a config file as it is written. Ansible variables are turned
+// into one too, so that both kinds are defaulted and validated by the same
+// code. The comments on the fields become the schema's descriptions.
+type document struct {
+	// The version of this format.
+	APIVersion setting[string] `yaml:"apiVersion" jsonschema:"required,enum=gcp-provision/v1"`
+	// The ID of the project that holds the cluster.
+	Project setting[string] `yaml:"project" jsonschema:"required"`
+	// Starts the name of every resource, with no separator added.
+	Prefix setting[string] `yaml:"prefix,omitempty"`
+	// Tells apart clusters in the owner marks. Required when the prefix is empty; otherwise "default".
+	ID setting[string] `yaml:"id,omitempty"`
+	// Defaults to the region of the first zone.
+	Region setting[string] `yaml:"region,omitempty"`
+	// The zones that each group is spread over, unless it names its own.
+	Zones setting[[]string] `yaml:"zones,flow" jsonschema:"required"`
+	// The VPC network. By default a new one with one subnet.
+	Network networkSection `yaml:"network,omitempty"`
+	// The VMs' settings, for every group that does not give its own.
+	Defaults machineSection `yaml:"defaults,omitempty"`
+	// The groups of like VMs.
+	Groups setting[[]groupSection] `yaml:"groups" jsonschema:"required"`
+	// The public TCP proxy in front of the control plane.
+	API apiSection `yaml:"api,omitempty"`
+	// A pass-through balancer for the control plane. Its address is external. Leave it out for none.
+	Internal *poolSection `yaml:"internal,omitempty"`
+	// A pass-through balancer for ingress. Leave it out for none.
+	Router *routerSection `yaml:"router,omitempty"`
+	// Records for the balancers. Leave it out for none.
+	DNS *dnsSection `yaml:"dns,omitempty"`
+	// A storage bucket. Leave it out for none.
+	Bucket *bucketSection `yaml:"bucket,omitempty"`
+	// Who may reach the VMs.
+	Firewall firewallSection `yaml:"firewall,omitempty"`
+}
+
+type networkSection struct {
+	// Defaults to the prefix and "network".
+	Name setting[string] `yaml:"name,omitempty"`
+	// Use a network that exists, and never change or delete it.
+	Existing setting[bool] `yaml:"existing,omitempty"`
+	// The Shared VPC host project. It implies existing.
+	Project setting[string] `yaml:"project,omitempty"`
+	// The subnet's name. A new one defaults to the prefix and "subnet".
+	Subnet setting[string] `yaml:"subnet,omitempty"`
+	// The range of a new subnet. A new network defaults to 10.0.0.0/20.
+	Range setting[string] `yaml:"range,omitempty"`
+	// Make a network with a subnet in every region.
+	AutoSubnets setting[bool] `yaml:"autoSubnets,omitempty"`
+	// Make a Cloud NAT. By default there is one if any group has no external addresses.
+	NAT setting[bool] `yaml:"nat,omitempty"`
+}
+
+type groupSection struct {
+	// What commands, rules and the router call the group.
+	Name setting[string] `yaml:"name" jsonschema:"required"`
+	// Ends the managed group's name, after the prefix and "ig-". Defaults to the name.
+	Suffix setting[string] `yaml:"suffix,omitempty"`
+	// True for the one group that serves the API.
+	ControlPlane setting[bool] `yaml:"controlPlane,omitempty"`
+	// The number of VMs over all of the group's zones.
+	Size setting[int64] `yaml:"size" jsonschema:"required,minimum=0"`
+	// The group's own zones.
+	Zones setting[[]string] `yaml:"zones,omitempty,flow"`
+	// Whether apply waits for the group to be stable. Defaults to true.
+	Wait setting[bool] `yaml:"wait,omitempty"`
+
+	machineSection `yaml:",inline"`
+}
+
+type machineSection struct {
+	// Defaults to e2-standard-2.
+	MachineType setting[string] `yaml:"machineType,omitempty"`
+	// An image or family: NAME, family/NAME, PROJECT/NAME, or a path that starts with projects/.
+	Image setting[string] `yaml:"image,omitempty"`
+	// The boot disk's size. Defaults to 50.
+	DiskSizeGB setting[int64] `yaml:"diskSizeGB,omitempty" jsonschema:"minimum=10,maximum=65536"`
+	// Defaults to pd-balanced.
+	DiskType setting[string] `yaml:"diskType,omitempty"`
+	// Use Spot VMs, which can be stopped at any time.
+	Spot setting[bool] `yaml:"spot,omitempty"`
+	// Turn on secure boot, the vTPM and integrity monitoring.
+	Shielded setting[bool] `yaml:"shielded,omitempty"`
+	// Give each VM an external address. Defaults to true.
+	ExternalIP setting[bool] `yaml:"externalIP,omitempty"`
+	// An email address. Defaults to the project's Compute Engine account.
+	ServiceAccount setting[string] `yaml:"serviceAccount,omitempty"`
+	// URLs, or their last part. Defaults to cloud-platform with an account of your own, or else to logs, metrics and reading storage.
+	Scopes setting[[]string] `yaml:"scopes,omitempty"`
+	// More network tags, used as written. A group's are added to the defaults.
+	Tags setting[[]string] `yaml:"tags,omitempty,flow"`
+	// The VMs' labels. A group's are added to the defaults.
+	Labels setting[map[string]string] `yaml:"labels,omitempty"`
+	// The VMs' metadata. A group's is added to the defaults.
+	Metadata setting[map[string]string] `yaml:"metadata,omitempty"`
+	// A file to run at every boot, relative to this one.
+	StartupScript setting[filePath] `yaml:"startupScript,omitempty"`
+	// A file for cloud-init or Ignition, relative to this one.
+	UserData setting[filePath] `yaml:"userData,omitempty"`
+	// Who may log in. A group's are added to the defaults.
+	SSHKeys []sshKeySection `yaml:"sshKeys,omitempty"`
+}
+
+type sshKeySection struct {
+	// The account on the VM.
+	User setting[string] `yaml:"user" jsonschema:"required"`
+	// A public key, as in authorized_keys.
+	Key setting[string] `yaml:"key,omitempty"`
+	// A file of public keys, in place of key.
+	File setting[filePath] `yaml:"file,omitempty"`
+}
+
+type apiSection struct {
+	// Defaults to the prefix and "api", in the DNS domain.
+	Host setting[string] `yaml:"host,omitempty"`
+	// The port that clients use. Defaults to 443.
+	Port setting[int64] `yaml:"port,omitempty" jsonschema:"minimum=1,maximum=65535"`
+	// The port that the VMs serve. Defaults to 8443.
+	BackendPort setting[int64] `yaml:"backendPort,omitempty" jsonschema:"minimum=1,maximum=65535"`
+	// Probed over HTTPS on the backend port. Defaults to /healthz.
+	HealthPath setting[string] `yaml:"healthPath,omitempty"`
+	// How long a connection may be idle. Defaults to 2m.
+	Timeout setting[time.Duration] `yaml:"timeout,omitempty"`
+}
+
+type poolSection struct {
+	// Defaults to the prefix and "api-int" (internal) or "apps" (router), in the DNS domain.
+	Host setting[string] `yaml:"host,omitempty"`
+	// TCP ports and ranges to serve. Defaults to the API's backend port (internal), or 80 and 443 (router).
+	Ports setting[[]string] `yaml:"ports,omitempty,flow"`
+	// The address ranges that may reach those ports. Defaults to 0.0.0.0/0.
+	Sources setting[[]string] `yaml:"sources,omitempty,flow"`
+	// Probed over HTTP. Defaults to 8080 (internal) or 1936 (router).
+	HealthPort setting[int64] `yaml:"healthPort,omitempty" jsonschema:"minimum=1,maximum=65535"`
+	// Defaults to /healthz.
+	HealthPath setting[string] `yaml:"healthPath,omitempty"`
+}
+
+type routerSection struct {
+	// The name of the group that serves ingress.
+	Group setting[string] `yaml:"group" jsonschema:"required"`
+
+	poolSection `yaml:",inline"`
+}
+
+type dnsSection struct {
+	// The name of a Cloud DNS managed zone that exists in the project.
+	Zone setting[string] `yaml:"zone" jsonschema:"required"`
+	// The zone's domain. Without it, only balancers with a host get records.
+	Domain setting[string] `yaml:"domain,omitempty"`
+	// The records' time to live in seconds. Defaults to 300.
+	TTL setting[int64] `yaml:"ttl,omitempty" jsonschema:"minimum=1"`
+}
+
+type bucketSection struct {
+	// Unique in all of Cloud Storage. Defaults to the project, the prefix and "registry".
+	Name setting[string] `yaml:"name,omitempty"`
+	// Defaults to the region.
+	Location setting[string] `yaml:"location,omitempty"`
+	// Use uniform access and prevent public access. Defaults to true.
+	Private setting[bool] `yaml:"private,omitempty"`
+}
+
+type firewallSection struct {
+	// False leaves every rule to someone else. Defaults to true.
+	Manage setting[bool] `yaml:"manage,omitempty"`
+	// False drops the standard rules, and the tags that they use. Defaults to true.
+	Standard setting[bool] `yaml:"standard,omitempty"`
+	// The address ranges that may use SSH. Defaults to that of Identity-Aware Proxy.
+	SSHSources setting[[]string] `yaml:"sshSources,omitempty,flow"`
+	// More ingress rules.
+	Rules []ruleSection `yaml:"rules,omitempty"`
+}
+
+type ruleSection struct {
+	// Follows the prefix in the rule's name.
+	Name setting[string] `yaml:"name" jsonschema:"required"`
+	// Protocols, each with an optional port or range: icmp, tcp:22, udp:30000-32767.
+	Allow setting[[]string] `yaml:"allow,flow" jsonschema:"required"`
+	// Address ranges to admit.
+	Sources setting[[]string] `yaml:"sources,omitempty,flow"`
+	// Groups to admit.
+	SourceGroups setting[[]string] `yaml:"sourceGroups,omitempty,flow"`
+	// Network tags to admit.
+	SourceTags setting[[]string] `yaml:"sourceTags,omitempty,flow"`
+	// Groups to open. With no target the rule opens the cluster, or without the standard rules the whole network.
+	TargetGroups setting[[]string] `yaml:"targetGroups,omitempty,flow"`
+	// Network tags to open.
+	TargetTags setting[[]string] `yaml:"targetTags,omitempty,flow"`
+}
+
+// setting is an optional value that knows where it was, or would be, written.
+type setting[T any] struct {
+	value T
+	set   bool
+	at    varsfile.Value
+}
+
+func settingAt[T any](at varsfile.Value, value T) setting[T] {
+	return setting[T]{value: value, set: true, at: at}
+}
+
+func decoded[T any](v varsfile.Value) (s setting[T]) {
+	s.DecodeValue(v)
+	return s
+}
+
+func (s *setting[T]) DecodeValue(v varsfile.Value) {
+	s.set, s.at = v.IsSet(), v
+	v.Decode(&s.value)
+}
+
+func (s setting[T]) IsZero() bool { return !s.set }
+
+func (s setting[T]) MarshalYAML() (any, error) { return s.value, nil }
+
+// or gives s a default.
+func (s setting[T]) or(value T) setting[T] { return s.orElse(settingAt(s.at, value)) }
+
+func (s setting[T]) orElse(other setting[T]) setting[T] {
+	if !s.set && other.set {
+		return other
+	}
+	return s
+}
+
+// filePath names a file from the working directory.
+type filePath string
+
+func (p *filePath) DecodeValue(v varsfile.Value) { *p = filePath(v.Path()) }

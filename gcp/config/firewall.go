@@ -1,0 +1,210 @@
+package config
+
+import (
+	"fmt"
+	"net/netip"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/clusterkit/clusterkit/internal/varsfile"
+)
+
+const (
+	sshPort  = 22
+	iapRange = "35.235.240.0/20"
+)
+
+var (
+	// Both the TCP proxy's traffic and its probes come from here.
+	proxyRanges = []string{"35.191.0.0/16", "130.211.0.0/22"}
+	// Target pools are probed from here.
+	poolProbeRanges = []string{"35.191.0.0/16", "209.85.152.0/22", "209.85.204.0/22"}
+
+	protocols = []string{"tcp", "udp", "sctp", "icmp", "esp", "ah", "ipip", "all"}
+)
+
+func (r *resolver) standardRules() bool { return r.doc.Firewall.Standard.or(true).value }
+
+func (r *resolver) clusterTag() string { return r.scope() + "cluster" }
+
+func (r *resolver) groupTag(group string) string { return r.scope() + "group-" + group }
+
+func (r *resolver) firewall() {
+	s, c := r.doc.Firewall, r.cluster
+	c.ManageFirewall = s.Manage.or(true).value
+	if c.ManageFirewall && r.standardRules() {
+		r.addStandardRules()
+	} else {
+		places := []*varsfile.Value{when(s.SSHSources.set, s.SSHSources.at)}
+		if pool := r.doc.Internal; pool != nil {
+			places = append(places, when(pool.Sources.set, pool.Sources.at))
+		}
+		if pool := r.doc.Router; pool != nil {
+			places = append(places, when(pool.Sources.set, pool.Sources.at))
+		}
+		refuse("it would have no effect, since the standard firewall rules are not made", places...)
+	}
+	names := map[string]bool{}
+	for _, rule := range c.Rules {
+		names[rule.Name] = true
+	}
+	for _, section := range s.Rules {
+		rule := r.rule(section)
+		if !c.ManageFirewall {
+			section.Name.at.Errorf("the rule would not be made, since firewall.manage is false")
+		} else if names[rule.Name] {
+			section.Name.at.Errorf("another rule has the name %q", rule.Name)
+		}
+		names[rule.Name] = true
+		c.Rules = append(c.Rules, rule)
+	}
+	// Google's way to say "from anywhere", and the script's, is to give no source.
+	for i, rule := range c.Rules {
+		if slices.Equal(rule.SourceRanges, []string{anywhere}) && len(rule.SourceTags) == 0 {
+			c.Rules[i].SourceRanges = nil
+		}
+	}
+}
+
+func (r *resolver) addStandardRules() {
+	c := r.cluster
+	add := func(name string, sources []string, target string, ports ...portSpan) {
+		// A rule with no source would admit everyone, the opposite of an empty list.
+		if len(sources) > 0 {
+			c.Rules = append(c.Rules, Rule{Name: r.fixedName(name), Allow: allowTCP(ports), SourceRanges: slices.Clone(sources), TargetTags: []string{target}})
+		}
+	}
+	one := func(port int64) portSpan { return portSpan{port, port} }
+	c.Rules = []Rule{{
+		Name:       r.fixedName("allow-cluster"),
+		Allow:      append(allowTCP(r.nodePorts()), Allow{Protocol: "udp"}, Allow{Protocol: "sctp"}, Allow{Protocol: "icmp"}, Allow{Protocol: "esp"}, Allow{Protocol: "ipip"}),
+		SourceTags: []string{r.clusterTag()},
+		TargetTags: []string{r.clusterTag()},
+	}}
+	add("allow-ssh", rangesOf(r.doc.Firewall.SSHSources.or([]string{iapRange})), r.clusterTag(), one(sshPort))
+	add("allow-api-proxy", proxyRanges, r.groupTag(r.controlPlane()), one(int64(c.API.BackendPort)))
+	addPool := func(name string, pool *poolAccess) {
+		if pool != nil {
+			add("allow-"+name+"-probes", poolProbeRanges, r.groupTag(pool.group), one(pool.healthPort))
+			add("allow-"+name+"-clients", pool.sources, r.groupTag(pool.group), pool.ports...)
+		}
+	}
+	addPool("internal", r.internal)
+	addPool("router", r.router)
+}
+
+// nodePorts returns the TCP ports that VMs may reach on each other: all but
+// SSH's and those that only probes use.
+func (r *resolver) nodePorts() []portSpan {
+	closed, served := []int64{sshPort}, []portSpan{{int64(r.cluster.API.BackendPort), int64(r.cluster.API.BackendPort)}}
+	for _, pool := range []*poolAccess{r.internal, r.router} {
+		if pool != nil {
+			closed, served = append(closed, pool.healthPort), append(served, pool.ports...)
+		}
+	}
+	closed = slices.DeleteFunc(closed, func(port int64) bool {
+		return port != sshPort && slices.ContainsFunc(served, func(span portSpan) bool { return span.holds(port) })
+	})
+	slices.Sort(closed)
+	var open []portSpan
+	first := int64(1)
+	for _, port := range append(closed, maxPort+1) {
+		if first < port {
+			open = append(open, portSpan{first, port - 1})
+		}
+		first = port + 1
+	}
+	return open
+}
+
+func allowTCP(ports []portSpan) []Allow {
+	var allow []Allow
+	for _, span := range unique(ports) {
+		allow = append(allow, Allow{Protocol: "tcp", Ports: span.String()})
+	}
+	return allow
+}
+
+func (r *resolver) rule(s ruleSection) Rule {
+	rule := Rule{
+		Name:         r.chosenName("", s.Name, maxNameLength),
+		SourceRanges: rangesOf(s.Sources),
+		SourceTags:   unique(append(r.groupTags(s.SourceGroups), nameFormat.each(s.SourceTags)...)),
+		TargetTags:   unique(append(r.groupTags(s.TargetGroups), nameFormat.each(s.TargetTags)...)),
+	}
+	for _, text := range s.Allow.value {
+		rule.Allow = append(rule.Allow, parseAllow(s.Allow.at, text))
+	}
+	if rule.Allow = unique(rule.Allow); len(rule.Allow) == 0 {
+		s.Allow.at.Errorf("required")
+	} else if len(rule.Allow) > 1 && slices.Contains(rule.Allow, Allow{Protocol: "all"}) {
+		s.Allow.at.Errorf("all stands alone; drop the other protocols")
+	}
+	if len(rule.SourceRanges)+len(rule.SourceTags) == 0 {
+		s.Sources.at.Errorf("want sources, sourceGroups or sourceTags; write %s to admit everyone", anywhere)
+	}
+	if len(rule.TargetTags) == 0 && r.standardRules() {
+		rule.TargetTags = []string{r.clusterTag()}
+	}
+	return rule
+}
+
+func (r *resolver) groupTags(groups setting[[]string]) []string {
+	if groups.set && !r.standardRules() {
+		groups.at.Errorf("groups have no tags of their own when firewall.standard is false; use tags")
+	}
+	var tags []string
+	for _, group := range groups.value {
+		r.checkGroup(groups.at, group)
+		tags = append(tags, r.groupTag(group))
+	}
+	return tags
+}
+
+func parseAllow(at varsfile.Value, text string) Allow {
+	protocol, ports, hasPorts := strings.Cut(strings.ToLower(text), ":")
+	allow := Allow{Protocol: protocol}
+	switch {
+	case hasPorts && slices.Contains(protocols[:3], protocol):
+		span, _ := parsePorts(at, ports)
+		allow.Ports = span.String()
+	case hasPorts || !slices.Contains(protocols, protocol):
+		// A bare number is far more often a port than one of IP's protocol numbers.
+		hint := "one of " + strings.Join(protocols, ", ") + "; the first three take a port, as in tcp:443"
+		if _, err := strconv.Atoi(text); err == nil {
+			hint = "a protocol too, as in tcp:" + text
+		}
+		at.Errorf("%.40q is not valid; want %s", text, hint)
+	}
+	return allow
+}
+
+// Exposure says, a line for each rule, what the firewall leaves open to the
+// whole internet. The API's proxy is public whatever the rules are.
+func (c *Cluster) Exposure() []string {
+	var lines []string
+	for _, rule := range c.Rules {
+		if !rule.admitsEveryone() {
+			continue
+		}
+		var open []string
+		for _, allow := range rule.Allow {
+			open = append(open, strings.TrimSuffix(allow.Protocol+":"+allow.Ports, ":"))
+		}
+		target := "every VM in the network"
+		if len(rule.TargetTags) > 0 {
+			target = "VMs tagged " + strings.Join(rule.TargetTags, " or ")
+		}
+		lines = append(lines, fmt.Sprintf("firewall rule %s opens %s to the world (%s) on %s", rule.Name, strings.Join(open, ", "), anywhere, target))
+	}
+	return lines
+}
+
+func (rule Rule) admitsEveryone() bool {
+	return len(rule.SourceRanges)+len(rule.SourceTags) == 0 || slices.ContainsFunc(rule.SourceRanges, func(source string) bool {
+		// Two halves are a common way to write the whole.
+		prefix, err := netip.ParsePrefix(source)
+		return err == nil && prefix.Bits() <= 1
+	})
+}

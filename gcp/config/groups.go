@@ -1,0 +1,172 @@
+package config
+
+import (
+	"cmp"
+	"maps"
+	"math"
+	"regexp"
+	"slices"
+	"strings"
+)
+
+const (
+	// A group's name is also its base instance name, which has a lower limit.
+	maxManagerLength = 58
+	// A template that replaces another is named by this much of the first one's
+	// name, a dash and eight hexadecimal digits.
+	templateStemLength = 54
+
+	maxGroups = 100
+	maxTags   = 64
+	maxLabels = 64
+
+	scopeURL       = "https://www.googleapis.com/auth/"
+	defaultAccount = "default"
+)
+
+func (r *resolver) groups() {
+	sections := r.doc.Groups
+	if n := len(sections.value); n == 0 || n > maxGroups {
+		sections.at.Errorf("want 1 to %d groups, found %d", maxGroups, n)
+		return
+	}
+	for _, s := range sections.value {
+		g := r.group(s)
+		// A name that is too long has been reported, and would clash only for that reason.
+		if len(g.Template) <= maxNameLength {
+			for _, earlier := range r.cluster.Groups {
+				checkApart(s, g, earlier)
+			}
+		}
+		r.cluster.Groups = append(r.cluster.Groups, g)
+	}
+	if !slices.ContainsFunc(r.cluster.Groups, func(g Group) bool { return g.ControlPlane }) {
+		sections.at.Errorf("one group must have controlPlane: true")
+	}
+}
+
+var contentSuffix = regexp.MustCompile(`-[0-9a-f]{8}$`)
+
+func checkApart(s groupSection, g, earlier Group) {
+	stem := func(template string) string { return template[:min(len(template), templateStemLength)] }
+	replaces := func(a, b Group) bool { return contentSuffix.ReplaceAllString(a.Template, "") == stem(b.Template) }
+	switch {
+	case g.Name == earlier.Name:
+		s.Name.at.Errorf("another group has the name %q", g.Name)
+	case stem(g.Template) == stem(earlier.Template):
+		s.Name.at.Errorf("the templates %q and %q must differ within their first %d characters; shorten the prefix or a name", earlier.Template, g.Template, templateStemLength)
+	case replaces(g, earlier) || replaces(earlier, g):
+		s.Name.at.Errorf("one of the templates %q and %q would be taken for a later version of the other", earlier.Template, g.Template)
+	case g.Manager == earlier.Manager:
+		s.Suffix.orElse(s.Name).at.Errorf("the group %q also makes the name %q", earlier.Name, g.Manager)
+	case g.ControlPlane && earlier.ControlPlane:
+		s.ControlPlane.at.Errorf("the group %q is the control plane already", earlier.Name)
+	}
+}
+
+func (r *resolver) group(s groupSection) Group {
+	shared := r.doc.Defaults
+	spot := s.Spot.orElse(shared.Spot)
+	g := Group{
+		Name:          s.Name.value,
+		Template:      r.chosenName("instance-template-", s.Name, maxNameLength),
+		Manager:       r.chosenName("ig-", s.Suffix.orElse(s.Name), maxManagerLength),
+		Size:          int32(between(s.Size, 0, math.MaxInt32)),
+		Zones:         r.zones(s.Zones.orElse(r.doc.Zones)),
+		ControlPlane:  s.ControlPlane.value,
+		WaitForStable: s.Wait.or(true).value,
+
+		MachineType:    nameFormat.of(s.MachineType.orElse(shared.MachineType).or("e2-standard-2")),
+		Image:          r.image(s.Image, shared.Image),
+		DiskSizeGB:     between(s.DiskSizeGB.orElse(shared.DiskSizeGB).or(50), 10, 65536),
+		DiskType:       nameFormat.of(s.DiskType.orElse(shared.DiskType).or("pd-balanced")),
+		Spot:           spot.value,
+		Shielded:       s.Shielded.orElse(shared.Shielded).value,
+		ExternalIP:     s.ExternalIP.orElse(shared.ExternalIP).or(true).value,
+		ServiceAccount: accountFormat.of(s.ServiceAccount.orElse(shared.ServiceAccount).or(defaultAccount)),
+		Labels:         labelsOf(shared.Labels, s.Labels),
+		Metadata:       r.metadata(s),
+	}
+	g.Scopes = scopesOf(s.Scopes.orElse(shared.Scopes), g.ServiceAccount)
+	if r.standardRules() {
+		g.Tags = []string{r.clusterTag(), r.groupTag(g.Name)}
+		if tag := g.Tags[1]; len(tag) > maxNameLength && len(g.Template) <= maxNameLength {
+			s.Name.at.Errorf("it makes the tag %q, and the limit is %d characters", tag, maxNameLength)
+		}
+	}
+	g.Tags = unique(slices.Concat(g.Tags, nameFormat.each(shared.Tags), nameFormat.each(s.Tags)))
+	if len(g.Tags) > maxTags {
+		s.Tags.at.Errorf("the group has %d tags; the limit is %d", len(g.Tags), maxTags)
+	}
+	if s.Zones.set && len(g.Zones) == 0 {
+		s.Zones.at.Errorf("want at least one zone")
+	}
+	if g.Spot && g.ControlPlane {
+		spot.at.Warnf("the control plane is on Spot VMs, which can be taken away with etcd's data")
+	}
+	return g
+}
+
+var imageReference = regexp.MustCompile(`^(?:(?:https://[^/]+/compute/\w+/)?projects/(` + projectPattern + `)/global/images/|global/images/|(` +
+	projectPattern + `)/)??(family/)?(` + namePattern + `)$`)
+
+func (r *resolver) image(own, shared setting[string]) Image {
+	s := shared
+	if own.set {
+		s = own
+	}
+	m := imageReference.FindStringSubmatch(s.value)
+	switch {
+	case m != nil:
+		return Image{Project: cmp.Or(m[1], m[2], r.cluster.Project), Family: m[3] != "", Name: m[4]}
+	case s.value == "":
+		s.at.Errorf("required")
+	default:
+		s.at.Errorf("%.200q is not valid; want NAME, family/NAME, PROJECT/NAME or projects/PROJECT/global/images/NAME", s.value)
+	}
+	return Image{}
+}
+
+// scopeAliases are gcloud's names for scopes, where they differ from the URL's end.
+var scopeAliases = map[string]string{
+	"compute-ro": "compute.readonly", "compute-rw": "compute",
+	"logging-write": "logging.write", "monitoring-read": "monitoring.read", "monitoring-write": "monitoring.write",
+	"service-control": "servicecontrol", "service-management": "service.management.readonly",
+	"sql-admin": "sqlservice.admin", "trace": "trace.append", "userinfo-email": "userinfo.email",
+	"storage-full": "devstorage.full_control", "storage-ro": "devstorage.read_only", "storage-rw": "devstorage.read_write",
+}
+
+var scopeFormat = newFormat(`[a-z][-\w./]*`, "a scope such as cloud-platform or "+scopeURL+"compute")
+
+func scopesOf(s setting[[]string], account string) []string {
+	// An account made for the purpose is limited by its roles; the default one is often an editor.
+	if account != defaultAccount {
+		s = s.or([]string{"cloud-platform"})
+	}
+	var scopes []string
+	for _, scope := range s.or([]string{"devstorage.read_only", "logging.write", "monitoring.write"}).value {
+		scope = strings.TrimPrefix(cmp.Or(scopeAliases[scope], scope), scopeURL)
+		scopeFormat.check(s.at, scope)
+		scopes = append(scopes, scopeURL+scope)
+	}
+	slices.Sort(scopes)
+	return slices.Compact(scopes)
+}
+
+func labelsOf(shared, own setting[map[string]string]) map[string]string {
+	labels := map[string]string{}
+	for _, s := range []setting[map[string]string]{shared, own} {
+		for _, key := range slices.Sorted(maps.Keys(s.value)) {
+			labelKeyFormat.check(s.at.Field(key), key)
+			labelFormat.check(s.at.Field(key), s.value[key])
+			labels[key] = s.value[key]
+		}
+	}
+	if len(labels) > maxLabels {
+		own.orElse(shared).at.Errorf("a group has %d labels; the limit is %d", len(labels), maxLabels)
+	}
+	if len(labels) == 0 {
+		return nil
+	}
+	return labels
+}
