@@ -1,0 +1,85 @@
+package emulator
+
+import (
+	"crypto/sha256"
+	"encoding/base64"
+	"encoding/binary"
+	"net/netip"
+	"reflect"
+
+	"google.golang.org/api/compute/v1"
+)
+
+func addresses() *kind {
+	return define(kind{
+		name: "addresses", singular: "address", scopes: []string{global, "regions"}, latency: byScope("Address"),
+		verbs: map[string]verb{"POST setLabels": setLabels()},
+		changed: func(s *Server, r *resource) {
+			if a := r.doc.(*compute.Address); a.Address == "" {
+				a.Address = s.newPublicIP()
+				r.project.byIP[a.Address] = r
+			}
+		},
+		removed: func(_ *Server, r *resource) { delete(r.project.byIP, textOf(r.doc, "address")) },
+		refresh: func(r *resource) {
+			a := r.doc.(*compute.Address)
+			a.Status, a.Users = "RESERVED", links(r.usersOf(""))
+			if r.state == creating {
+				a.Status = "RESERVING"
+			} else if len(a.Users) > 0 {
+				a.Status = "IN_USE"
+			}
+		},
+	}, admitAddress)
+}
+
+func admitAddress(d *draft, a *compute.Address) {
+	if d.old == nil {
+		check(d, a.Address == "", "address", a.Address, "The specified IP address is not allocated to the project.")
+		a.Labels = nil
+	}
+	fill(&a.AddressType, "EXTERNAL")
+	fill(&a.NetworkTier, "PREMIUM")
+	check(d, a.AddressType == "EXTERNAL", "addressType", a.AddressType, "The emulator has only external addresses.")
+	d.checkLabels("labels", a.Labels)
+	a.LabelFingerprint = labelFingerprint(a.Labels)
+	a.ForceSendFields = []string{"Description"}
+	d.charges = append(d.charges, charge{quota{d.scope, "STATIC_ADDRESSES"}, 1})
+}
+
+// setLabels is the only way to label an address or a forwarding rule.
+func setLabels() verb {
+	return setter("setLabels", "setLabels", func(_ *resource, doc document, request *compute.GlobalSetLabelsRequest) *apiError {
+		if request.LabelFingerprint != textOf(doc, "labelFingerprint") {
+			return staleFingerprint()
+		}
+		fieldOf(doc, "labels").Set(reflect.ValueOf(request.Labels))
+		return nil
+	})
+}
+
+func labelFingerprint(labels map[string]string) string {
+	if len(labels) == 0 {
+		return "42WmSpB8rSM="
+	}
+	sum := sha256.Sum256(encode(labels))
+	return base64.StdEncoding.EncodeToString(sum[:8])
+}
+
+// newPublicIP never returns an address twice. It draws on the ranges that are
+// set aside for documentation and then for benchmarks, so none is anyone's.
+func (s *Server) newPublicIP() string {
+	const first, count = 10, 245
+	n := s.lastIP
+	s.lastIP++
+	if n < count {
+		return offsetIP(netip.AddrFrom4([4]byte{203, 0, 113, first}), n)
+	}
+	return offsetIP(netip.AddrFrom4([4]byte{198, 18, 0, 1}), n-count)
+}
+
+func offsetIP(base netip.Addr, n uint32) string {
+	var sum [4]byte
+	binary.BigEndian.PutUint32(sum[:], binary.BigEndian.Uint32(base.AsSlice())+n)
+	return netip.AddrFrom4(sum).String()
+}

@@ -1,0 +1,165 @@
+package emulator
+
+import (
+	"maps"
+	"path"
+	"slices"
+	"strconv"
+	"strings"
+	"sync"
+
+	"google.golang.org/api/compute/v1"
+)
+
+// zoneLetters gives each region's zones.
+var zoneLetters = sync.OnceValue(func() map[string]string {
+	letters := map[string]string{"us-central1": "abcf", "us-east1": "bcd", "europe-west1": "bcd"}
+	for region := range strings.FieldsSeq(`
+		africa-south1 asia-east1 asia-east2 asia-northeast1 asia-northeast2 asia-northeast3 asia-south1 asia-south2
+		asia-southeast1 asia-southeast2 australia-southeast1 australia-southeast2 europe-central2 europe-north1
+		europe-north2 europe-southwest1 europe-west2 europe-west3 europe-west4 europe-west6 europe-west8 europe-west9
+		europe-west10 europe-west12 me-central1 me-central2 me-west1 northamerica-northeast1 northamerica-northeast2
+		northamerica-south1 southamerica-east1 southamerica-west1 us-east4 us-east5 us-south1 us-west1 us-west2
+		us-west3 us-west4`) {
+		letters[region] = "abc"
+	}
+	return letters
+})
+
+func regions() []string { return slices.Sorted(maps.Keys(zoneLetters())) }
+
+func zonesOf(region string) []string {
+	var zones []string
+	for _, letter := range zoneLetters()[region] {
+		zones = append(zones, region+"-"+string(letter))
+	}
+	return zones
+}
+
+func regionOfZone(zone string) string { return zone[:max(strings.LastIndex(zone, "-"), 0)] }
+
+func scopeExists(scope string) bool {
+	if zone, ok := strings.CutPrefix(scope, "zones/"); ok {
+		return slices.Contains(zonesOf(regionOfZone(zone)), zone)
+	}
+	return zoneLetters()[strings.TrimPrefix(scope, "regions/")] != ""
+}
+
+// scopesOf returns every scope of the given types.
+func scopesOf(types []string) []string {
+	all := []string{global}
+	for region := range zoneLetters() {
+		all = append(all, "regions/"+region)
+		for _, zone := range zonesOf(region) {
+			all = append(all, "zones/"+zone)
+		}
+	}
+	return slices.DeleteFunc(all, func(scope string) bool {
+		scopeType, _, _ := strings.Cut(scope, "/")
+		return !slices.Contains(types, scopeType)
+	})
+}
+
+func (p *project) describeScope(c *call, scope string) ([]byte, *apiError) {
+	scopeType, name, _ := strings.Cut(scope, "/")
+	if e := p.authorize(c, computeAPI, "compute."+scopeType+".get"); e != nil {
+		return nil, e
+	}
+	if !scopeExists(scope) {
+		return nil, notFound("projects/" + p.id + "/" + scope)
+	}
+	root := linkRoot + "projects/" + p.id + "/"
+	if scopeType == "zones" {
+		return encode(compute.Zone{
+			Kind: "compute#zone", Name: name, Status: "UP", SelfLink: root + scope, Region: root + "regions/" + regionOfZone(name),
+		}), nil
+	}
+	doc := compute.Region{Kind: "compute#region", Name: name, Status: "UP", SelfLink: root + scope, Quotas: p.quotas(scope, regionMetrics)}
+	for _, zone := range zonesOf(name) {
+		doc.Zones = append(doc.Zones, root+"zones/"+zone)
+	}
+	return encode(doc), nil
+}
+
+// machineType returns a type's size, worked out from its name, or 0 CPUs if
+// there is no such type.
+func machineType(name string) (cpus, memoryMB int64) {
+	switch name {
+	case "f1-micro":
+		return 1, 614
+	case "g1-small":
+		return 1, 1740
+	case "e2-micro":
+		return 2, 1024
+	case "e2-small":
+		return 2, 2048
+	case "e2-medium":
+		return 2, 4096
+	}
+	if strings.HasPrefix(name, "custom-") {
+		name = "n1-" + name
+	}
+	parts := strings.Split(name, "-")
+	if len(parts) < 3 || !slices.Contains(strings.Fields("e2 n1 n2 n2d n4 t2a t2d c2 c2d c3 c3d c4 c4a c4d"), parts[0]) {
+		return 0, 0
+	}
+	cpus, _ = strconv.ParseInt(parts[2], 10, 16)
+	if parts[1] == "custom" && len(parts) == 4 {
+		memoryMB, _ = strconv.ParseInt(parts[3], 10, 32)
+		if cpus > 0 && (cpus == 1 || cpus%2 == 0) && memoryMB > 0 && memoryMB%256 == 0 {
+			return cpus, memoryMB
+		}
+	}
+	perCPU := map[string]int64{"standard": 4096, "highmem": 8192, "highcpu": 1024}[parts[1]]
+	sizes := []int64{2, 4, 8, 16, 22, 30, 32, 44, 48, 60, 64, 80, 88, 96, 128}
+	if parts[1] == "standard" && slices.Contains([]string{"n1", "t2a", "t2d", "c4a"}, parts[0]) {
+		sizes = append(sizes, 1)
+	}
+	if len(parts) != 3 || perCPU == 0 || !slices.Contains(sizes, cpus) {
+		return 0, 0
+	}
+	return cpus, cpus * perCPU
+}
+
+func (p *project) describeMachineType(c *call, scope, name string) ([]byte, *apiError) {
+	if e := p.authorize(c, computeAPI, "compute.machineTypes.get"); e != nil {
+		return nil, e
+	}
+	at := "projects/" + p.id + "/" + scope + "/machineTypes/" + name
+	cpus, memoryMB := machineType(name)
+	if cpus == 0 {
+		return nil, notFound(at)
+	}
+	return encode(compute.MachineType{
+		Kind: "compute#machineType", Name: name, GuestCpus: cpus, MemoryMb: memoryMB, Zone: path.Base(scope), SelfLink: linkRoot + at,
+	}), nil
+}
+
+const imageSizeGB = 10
+
+func images() *kind {
+	return define[compute.Image](kind{name: "images", singular: "image", scopes: []string{global}}, nil)
+}
+
+// AddImage adds a boot image. It becomes the newest of its family, if it has one.
+func (s *Server) AddImage(projectID, name, family string) {
+	s.configure(projectID, func(p *project) {
+		image := s.add(key{p, global, s.kinds["images"], name}, &compute.Image{
+			Family: family, Status: "READY", DiskSizeGb: imageSizeGB, SourceType: "RAW",
+			GuestOsFeatures: []*compute.GuestOsFeature{{Type: "UEFI_COMPATIBLE"}},
+		}, nil)
+		if family != "" {
+			p.families[family] = image
+		}
+	})
+}
+
+func (p *project) describeFamily(c *call, family string) ([]byte, *apiError) {
+	if e := p.authorize(c, computeAPI, "compute.images.getFromFamily"); e != nil {
+		return nil, e
+	}
+	if image := p.families[family]; image != nil {
+		return image.render(), nil
+	}
+	return nil, notFound("projects/" + p.id + "/global/images/family/" + family)
+}

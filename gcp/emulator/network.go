@@ -1,0 +1,187 @@
+package emulator
+
+import (
+	"fmt"
+	"net/http"
+	"net/netip"
+	"path"
+	"slices"
+
+	"google.golang.org/api/compute/v1"
+)
+
+func networks() *kind {
+	return define(kind{
+		name: "networks", singular: "network", scopes: []string{global}, metric: "NETWORKS", failsLate: true,
+		edits: []string{http.MethodPatch}, immutable: []string{"description", "autoCreateSubnetworks"},
+		latency: func(r *resource) string {
+			if isAutoMode(r) {
+				return "networkAutoMode"
+			}
+			return "networkCustomMode"
+		},
+		added: (*Server).addAutomaticParts,
+		refresh: func(r *resource) {
+			own := slices.DeleteFunc(slices.Clone(r.children), func(child *resource) bool { return child.kind.name != "subnetworks" })
+			r.doc.(*compute.Network).Subnetworks = links(append(own, r.usersOf("subnetworks")...))
+		},
+	}, admitNetwork)
+}
+
+func isAutoMode(network *resource) bool { return network.doc.(*compute.Network).AutoCreateSubnetworks }
+
+func admitNetwork(d *draft, n *compute.Network) {
+	// Leaving the mode out asks for a legacy network.
+	check(d, n.AutoCreateSubnetworks || slices.Contains(n.ForceSendFields, "AutoCreateSubnetworks"),
+		"autoCreateSubnetworks", "", "Creation of legacy mode networks is deprecated. Please create a subnet mode network instead.")
+	check(d, n.Mtu == 0 || n.Mtu >= 1300 && n.Mtu <= 8896, "mtu", n.Mtu, "Must be from 1300 to 8896.")
+	fill(&n.RoutingConfig, &compute.NetworkRoutingConfig{})
+	fill(&n.RoutingConfig.RoutingMode, "REGIONAL")
+	fill(&n.RoutingConfig.BgpBestPathSelectionMode, "LEGACY")
+	fill(&n.NetworkFirewallPolicyEnforcementOrder, "AFTER_CLASSIC_FIREWALL")
+	if n.AutoCreateSubnetworks {
+		d.charges = append(d.charges, charge{quota{global, "SUBNETWORKS"}, float64(len(zoneLetters()))})
+	}
+}
+
+// addAutomaticParts gives a network its default route and, in auto mode, a
+// subnet in every region.
+func (s *Server) addAutomaticParts(network *resource) {
+	s.addDefaultRoute(network, &compute.Route{
+		Network: network.link(), DestRange: "0.0.0.0/0", Priority: 1000, Description: "Default route to the Internet.",
+		NextHopGateway: linkRoot + network.scopePath() + "/gateways/default-internet-gateway",
+	})
+	if !isAutoMode(network) {
+		return
+	}
+	for i, region := range regions() {
+		subnet := &compute.Subnetwork{Network: network.link(), IpCidrRange: fmt.Sprintf("10.%d.0.0/20", 128+2*i)}
+		fillSubnetwork(subnet)
+		s.addChild(network, "regions/"+region, "subnetworks", network.name, subnet)
+		s.addSubnetRoute(network, subnet)
+	}
+}
+
+func (s *Server) addSubnetRoute(parent *resource, subnet *compute.Subnetwork) {
+	s.addDefaultRoute(parent, &compute.Route{
+		Network: subnet.Network, NextHopNetwork: subnet.Network, DestRange: subnet.IpCidrRange,
+		Description: "Default local route to the subnetwork " + subnet.IpCidrRange + ".", ForceSendFields: []string{"Priority"},
+	})
+}
+
+func (s *Server) addDefaultRoute(parent *resource, route *compute.Route) {
+	s.addChild(parent, global, "routes", fmt.Sprintf("default-route-%x", s.nextID()), route)
+}
+
+func subnetworks() *kind {
+	return define(kind{
+		name: "subnetworks", singular: "subnetwork", scopes: []string{"regions"}, metric: "SUBNETWORKS", failsLate: true,
+		edits: []string{http.MethodPatch}, needsFingerprint: true, immutable: []string{"description", "network", "ipCidrRange"},
+		added: func(s *Server, r *resource) { s.addSubnetRoute(r, r.doc.(*compute.Subnetwork)) },
+		verbs: map[string]verb{
+			"POST setPrivateIpGoogleAccess": setter("setPrivateIpGoogleAccess", "",
+				func(_ *resource, n *compute.Subnetwork, request *compute.SubnetworksSetPrivateIpGoogleAccessRequest) *apiError {
+					n.PrivateIpGoogleAccess = request.PrivateIpGoogleAccess
+					return nil
+				}),
+		},
+	}, admitSubnetwork)
+}
+
+func admitSubnetwork(d *draft, n *compute.Subnetwork) {
+	if d.old != nil && d.old.parent != nil {
+		return // An automatic subnet does not hold its network.
+	}
+	network := d.hold("network", &n.Network, "networks")
+	cidr, err := netip.ParsePrefix(n.IpCidrRange)
+	check(d, err == nil && cidr.Addr().Is4() && cidr == cidr.Masked() && cidr.Bits() >= 4 && cidr.Bits() <= 29,
+		"ipCidrRange", n.IpCidrRange, "Must be an IPv4 range from /4 to /29, with no host bits set.")
+	if d.failure != nil {
+		return
+	}
+	check(d, !isAutoMode(network) || !cidr.Overlaps(netip.MustParsePrefix("10.128.0.0/9")),
+		"ipCidrRange", cidr, "An auto mode network reserves 10.128.0.0/9.")
+	for _, other := range network.usersOf("subnetworks") {
+		check(d, other == d.old || !cidr.Overlaps(rangeOf(other)), "ipCidrRange", cidr, "It conflicts with subnetwork '"+other.name+"'.")
+	}
+	fillSubnetwork(n)
+}
+
+func rangeOf(subnet *resource) netip.Prefix {
+	return netip.MustParsePrefix(subnet.doc.(*compute.Subnetwork).IpCidrRange)
+}
+
+func fillSubnetwork(n *compute.Subnetwork) {
+	n.GatewayAddress = netip.MustParsePrefix(n.IpCidrRange).Addr().Next().String()
+	fill(&n.Purpose, "PRIVATE")
+	fill(&n.StackType, "IPV4_ONLY")
+	fill(&n.PrivateIpv6GoogleAccess, "DISABLE_GOOGLE_ACCESS")
+	n.ForceSendFields = append(n.ForceSendFields, "PrivateIpGoogleAccess")
+}
+
+func routers() *kind {
+	return define(kind{
+		name: "routers", singular: "router", scopes: []string{"regions"}, metric: "ROUTERS",
+		edits: patchAndPut, immutable: []string{"network"},
+	}, admitRouter)
+}
+
+func admitRouter(d *draft, r *compute.Router) {
+	network := d.hold("network", &r.Network, "networks")
+	for _, nat := range r.Nats {
+		d.checkName("nats.name", nat.Name)
+		d.require(nat.NatIpAllocateOption != "", "nats.natIpAllocateOption")
+		d.require(nat.SourceSubnetworkIpRangesToNat != "", "nats.sourceSubnetworkIpRangesToNat")
+		check(d, (nat.NatIpAllocateOption == "MANUAL_ONLY") == (len(nat.NatIps) > 0), "nats.natIps", nat.NatIps,
+			"Addresses must be given with MANUAL_ONLY, and only then.")
+		check(d, (nat.SourceSubnetworkIpRangesToNat == "LIST_OF_SUBNETWORKS") == (len(nat.Subnetworks) > 0),
+			"nats.subnetworks", len(nat.Subnetworks), "Subnetworks must be given with LIST_OF_SUBNETWORKS, and only then.")
+		for i := range nat.NatIps {
+			d.hold("nats.natIps", &nat.NatIps[i], "addresses")
+		}
+		for _, entry := range nat.Subnetworks {
+			if subnet := d.hold("nats.subnetworks.name", &entry.Name, "subnetworks"); subnet != nil {
+				check(d, subnet.scope == d.scope && textOf(subnet.doc, "network") == r.Network,
+					"nats.subnetworks.name", entry.Name, "Must be in the router's network and region.")
+			}
+			d.require(len(entry.SourceIpRangesToNat) > 0, "nats.subnetworks.sourceIpRangesToNat")
+		}
+		fill(&nat.Type, "PUBLIC")
+		if len(nat.EndpointTypes) == 0 {
+			nat.EndpointTypes = []string{"ENDPOINT_TYPE_VM"}
+		}
+		nat.ForceSendFields = append(nat.ForceSendFields, "EnableEndpointIndependentMapping")
+	}
+	if d.failure == nil {
+		checkNATOverlap(d, r.Nats, network)
+	}
+}
+
+// checkNATOverlap refuses two gateways that would serve one subnet.
+func checkNATOverlap(d *draft, own []*compute.RouterNat, network *resource) {
+	nats := slices.Clone(own)
+	for _, other := range network.usersOf("routers") {
+		if other != d.old && other.scope == d.scope {
+			nats = append(nats, other.doc.(*compute.Router).Nats...)
+		}
+	}
+	served := map[string]bool{}
+	for _, nat := range nats {
+		check(d, len(nats) == 1 || len(nat.Subnetworks) > 0, "nats", nat.Name,
+			"A NAT for all subnetworks must be the only one of its network in "+path.Base(d.scope)+".")
+		for _, subnet := range nat.Subnetworks {
+			check(d, !served[subnet.Name], "nats.subnetworks.name", subnet.Name, "Another NAT serves this subnetwork.")
+			served[subnet.Name] = true
+		}
+	}
+}
+
+func routes() *kind {
+	return define(kind{name: "routes", singular: "route", scopes: []string{global}, metric: "ROUTES"},
+		func(d *draft, r *compute.Route) {
+			d.hold("network", &r.Network, "networks")
+			check(d, isRange(r.DestRange), "destRange", r.DestRange, "Must be a CIDR address range.")
+			d.require(r.NextHopGateway+r.NextHopInstance+r.NextHopIp+r.NextHopIlb+r.NextHopVpnTunnel != "", "nextHopGateway")
+			fillPriority(d, &r.Priority, r.ForceSendFields)
+		})
+}

@@ -1,0 +1,71 @@
+package emulator
+
+import (
+	"net/http"
+	"path"
+
+	"google.golang.org/api/compute/v1"
+)
+
+const defaultLimit = 1e6
+
+var (
+	projectMetrics = []string{
+		"NETWORKS", "SUBNETWORKS", "FIREWALLS", "ROUTERS", "ROUTES", "STATIC_ADDRESSES", "IN_USE_ADDRESSES",
+		"INSTANCE_TEMPLATES", "HEALTH_CHECKS", "BACKEND_SERVICES", "TARGET_TCP_PROXIES", "TARGET_POOLS", "FORWARDING_RULES",
+	}
+	regionMetrics = []string{
+		"CPUS", "INSTANCES", "SSD_TOTAL_GB", "DISKS_TOTAL_GB", "STATIC_ADDRESSES", "IN_USE_ADDRESSES",
+		"INSTANCE_GROUPS", "INSTANCE_GROUP_MANAGERS",
+	}
+)
+
+// quota is a metric in one scope: global, or a region.
+type quota struct{ scope, metric string }
+
+// charge is what a resource takes of a quota for as long as it exists.
+type charge struct {
+	quota
+	amount float64
+}
+
+// SetQuota sets the limit of a metric, such as "CPUS", in the project and in
+// each of its regions. Until then the limit is a million.
+func (s *Server) SetQuota(projectID, metric string, limit float64) {
+	s.configure(projectID, func(p *project) {
+		p.limits[metric] = limit
+		s.retryStuck(p)
+	})
+}
+
+func (p *project) limit(metric string) float64 {
+	if limit, ok := p.limits[metric]; ok {
+		return limit
+	}
+	return defaultLimit
+}
+
+// afford returns the failure for the first charge that would pass its limit.
+func (p *project) afford(charges []charge) *apiError {
+	for _, c := range charges {
+		if c.amount > 0 && p.usage[c.quota]+c.amount > p.limit(c.metric) {
+			where := "globally"
+			if c.scope != global {
+				where = "in region " + path.Base(c.scope)
+			}
+			return failf(http.StatusForbidden, "QUOTA_EXCEEDED", "Quota '%s' exceeded.  Limit: %.1f %s.", c.metric, p.limit(c.metric), where)
+		}
+	}
+	return nil
+}
+
+func (p *project) quotas(scope string, metrics []string) []*compute.Quota {
+	quotas := make([]*compute.Quota, len(metrics))
+	for i, metric := range metrics {
+		quotas[i] = &compute.Quota{
+			Metric: metric, Limit: p.limit(metric), Usage: p.usage[quota{scope, metric}],
+			ForceSendFields: []string{"Limit", "Usage"},
+		}
+	}
+	return quotas
+}

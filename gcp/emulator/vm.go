@@ -1,0 +1,211 @@
+package emulator
+
+import (
+	"cmp"
+	"slices"
+	"strconv"
+
+	"google.golang.org/api/compute/v1"
+)
+
+// What a group is doing to a VM.
+const (
+	vmIdle       = "NONE"
+	vmCreating   = "CREATING"
+	vmRecreating = "RECREATING"
+	vmDeleting   = "DELETING"
+)
+
+// vm is a place in a managed group.
+type vm struct {
+	key
+	group    *group
+	action   string
+	template string
+	// instance is nil while the VM cannot be made, and failure then says why.
+	instance *resource
+	failure  *vmError
+}
+
+type vmError struct{ code, message string }
+
+func instances() *kind {
+	return define[compute.Instance](kind{name: "instances", singular: "instance", scopes: []string{"zones"}}, nil)
+}
+
+// FailVMs makes every VM that the named group manager tries to make from now on
+// fail with this error. An empty code lets them start again.
+func (s *Server) FailVMs(projectID, groupManager, code, message string) {
+	s.configure(projectID, func(p *project) {
+		delete(p.vmFailures, groupManager)
+		if code != "" {
+			p.vmFailures[groupManager] = &vmError{code, message}
+		}
+		s.retryStuck(p)
+	})
+}
+
+// reconcile starts to bring a group's VMs in line with its manager.
+func (s *Server) reconcile(g *group) {
+	m := g.doc()
+	staying := slices.DeleteFunc(slices.Clone(g.vms), func(v *vm) bool { return v.action == vmDeleting })
+	for i, v := range staying {
+		outdated := v.template != m.InstanceTemplate && (m.UpdatePolicy.Type == "PROACTIVE" || v.instance == nil)
+		if i >= int(m.TargetSize) {
+			s.retire(v)
+		} else if outdated {
+			s.start(v, vmRecreating)
+		}
+	}
+	for range int(m.TargetSize) - len(staying) {
+		const names = 36 * 36 * 36 * 36
+		suffix := strconv.FormatUint(names+s.nextID()%names, 36)[1:]
+		v := &vm{key: key{g.manager.project, g.manager.scope, s.kinds["instances"], m.BaseInstanceName + "-" + suffix}, group: g}
+		g.vms = append(g.vms, v)
+		s.start(v, vmCreating)
+	}
+}
+
+// start makes a VM afresh from its group's present template.
+func (s *Server) start(v *vm, action string) {
+	s.stop(v)
+	manager := v.group.manager
+	template := manager.used("instanceTemplates")
+	properties := template.doc.(*compute.InstanceTemplate).Properties
+	v.action, v.template, v.failure = action, template.link(), v.project.vmFailures[manager.name]
+
+	charges := vmCharges(v.region(), properties)
+	if e := v.project.afford(charges); e != nil && v.failure == nil {
+		v.failure = &vmError{e.reason, "Instance '" + v.name + "' creation failed: " + e.message}
+	}
+	if v.failure != nil {
+		v.project.stuck = append(v.project.stuck, v)
+		v.group.errors.put(v.name, &compute.InstanceManagedByIgmError{
+			Timestamp: s.clock.timestamp(),
+			Error:     &compute.InstanceManagedByIgmErrorManagedInstanceError{Code: v.failure.code, Message: v.failure.message},
+			InstanceActionDetails: &compute.InstanceManagedByIgmErrorInstanceActionDetails{
+				Action: action, Instance: v.link(), Version: &compute.ManagedInstanceVersion{InstanceTemplate: v.template},
+			},
+		})
+		return
+	}
+
+	doc := s.newInstance(v, properties)
+	instance := s.add(v.key, doc, charges)
+	instance.parent = manager
+	instance.use([]*resource{manager.used("networks"), manager.used("subnetworks")})
+	v.instance = instance
+	s.after("groupStableAfterOperation", func() {
+		if v.instance == instance && v.action != vmDeleting {
+			v.action, doc.Status, instance.rendered = vmIdle, "RUNNING", nil
+		}
+	})
+}
+
+// stop removes a VM's instance, or gives up trying to make one.
+func (s *Server) stop(v *vm) {
+	if v.instance != nil {
+		s.remove(v.instance)
+	}
+	if v.failure != nil {
+		v.project.stuck = slices.DeleteFunc(v.project.stuck, func(other *vm) bool { return other == v })
+	}
+	v.instance, v.failure = nil, nil
+}
+
+func (s *Server) retire(v *vm) {
+	v.action = vmDeleting
+	s.after("groupStableAfterOperation", func() {
+		s.stop(v)
+		v.group.vms = slices.DeleteFunc(v.group.vms, func(other *vm) bool { return other == v })
+		s.retryStuck(v.project)
+	})
+}
+
+// retryStuck tries the failed VMs again, after something that may let them start.
+func (s *Server) retryStuck(p *project) {
+	stuck := p.stuck
+	p.stuck = nil
+	for _, v := range stuck {
+		if v.action != vmDeleting {
+			s.start(v, v.action)
+		}
+	}
+}
+
+func vmCharges(region string, p *compute.InstanceProperties) []charge {
+	cpus, _ := machineType(p.MachineType)
+	disk := p.Disks[0].InitializeParams
+	diskMetric := "SSD_TOTAL_GB"
+	if disk.DiskType == "" || disk.DiskType == "pd-standard" {
+		diskMetric = "DISKS_TOTAL_GB"
+	}
+	return []charge{
+		{quota{region, "INSTANCES"}, 1},
+		{quota{region, "CPUS"}, float64(cpus)},
+		{quota{region, diskMetric}, float64(cmp.Or(disk.DiskSizeGb, imageSizeGB))},
+		{quota{region, "IN_USE_ADDRESSES"}, float64(len(p.NetworkInterfaces[0].AccessConfigs))},
+	}
+}
+
+func (s *Server) newInstance(v *vm, p *compute.InstanceProperties) *compute.Instance {
+	manager := v.group.manager
+	subnet := manager.used("subnetworks")
+	nic := *p.NetworkInterfaces[0]
+	nic.Subnetwork, nic.NetworkIP = subnet.link(), subnet.newPrivateIP()
+	if len(nic.AccessConfigs) > 0 {
+		access := *nic.AccessConfigs[0]
+		access.NatIP = s.newPublicIP()
+		nic.AccessConfigs = []*compute.AccessConfig{&access}
+	}
+	// These two entries name the project by its number.
+	byNumber := "projects/" + v.project.numberText() + "/"
+	metadata := *p.Metadata
+	metadata.Items = append(slices.Clone(metadata.Items),
+		&compute.MetadataItems{Key: "instance-template", Value: new(byNumber + "global/instanceTemplates/" + manager.used("instanceTemplates").name)},
+		&compute.MetadataItems{Key: "created-by", Value: new(byNumber + v.scope + "/instanceGroupManagers/" + manager.name)})
+	return &compute.Instance{
+		Status: "STAGING", MachineType: linkRoot + v.scopePath() + "/machineTypes/" + p.MachineType,
+		NetworkInterfaces: []*compute.NetworkInterface{&nic}, Metadata: &metadata,
+		Labels: p.Labels, LabelFingerprint: labelFingerprint(p.Labels), Tags: p.Tags,
+		Scheduling: p.Scheduling, ServiceAccounts: p.ServiceAccounts, ShieldedInstanceConfig: p.ShieldedInstanceConfig,
+	}
+}
+
+// newPrivateIP returns a subnet's next address, after its own and its gateway's.
+func (r *resource) newPrivateIP() string {
+	r.leased++
+	return offsetIP(rangeOf(r).Addr(), 1+r.leased)
+}
+
+func (v *vm) describe() *compute.ManagedInstance {
+	doc := &compute.ManagedInstance{
+		Name: v.name, Instance: v.link(), CurrentAction: v.action,
+		Version: &compute.ManagedInstanceVersion{InstanceTemplate: v.template},
+	}
+	if v.instance != nil {
+		doc.Id, doc.InstanceStatus = v.instance.id, textOf(v.instance.doc, "status")
+	}
+	if v.failure != nil {
+		doc.LastAttempt = &compute.ManagedInstanceLastAttempt{Errors: &compute.ManagedInstanceLastAttemptErrors{
+			Errors: []*compute.ManagedInstanceLastAttemptErrorsErrors{{Code: v.failure.code, Message: v.failure.message}},
+		}}
+	}
+	return doc
+}
+
+// instances returns the group's VMs that exist.
+func (g *group) instances() []*vm {
+	return slices.DeleteFunc(slices.Clone(g.vms), func(v *vm) bool { return v.instance == nil })
+}
+
+// health takes a VM to be healthy once it runs.
+func (v *vm) health() *compute.HealthStatus {
+	status := &compute.HealthStatus{
+		Instance: v.link(), HealthState: "UNHEALTHY", IpAddress: v.instance.doc.(*compute.Instance).NetworkInterfaces[0].NetworkIP,
+	}
+	if v.action == vmIdle {
+		status.HealthState = "HEALTHY"
+	}
+	return status
+}
