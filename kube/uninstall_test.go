@@ -3,9 +3,12 @@ package kube_test
 import (
 	"context"
 	"errors"
+	"net/http"
 	"strings"
 	"testing"
 	"time"
+
+	"k8s.io/client-go/rest"
 
 	"github.com/clusterkit/clusterkit/kube"
 	"github.com/clusterkit/clusterkit/kube/kubetest"
@@ -72,14 +75,12 @@ func TestAFinalizerHoldsEarlierStagesAndIsNamed(t *testing.T) {
 	_, err = f.Install(t.Context(), w, kube.Options{})
 	wantError(t, err, "is being deleted: held by finalizer example.com/hold")
 
-	// An object that takes the name of the deleted one is not waited for.
 	changes, err := f.Uninstall(t.Context(), w, kube.Options{NoWait: true, Progress: func(e kube.Event) {
 		if e.Kind == kube.Working {
 			f.patch(settingsRef, "operator", `{"metadata": {"finalizers": null}}`)
-			f.server.Apply(t, settingsYAML)
 		}
 	}})
-	wantSummary(t, must(changes, err)(t), "2 deleted, 1 kept")
+	wantSummary(t, must(changes, err)(t), "3 deleted")
 }
 
 // formatOne is what version 1 stores. Every later version must still remove it.
@@ -132,5 +133,26 @@ func TestStoredFormats(t *testing.T) {
 	// The role is listed under an API version that this server has retired.
 	if wantSummary(t, f.uninstall(byName, kube.Options{}), "1 deleted, 1 kept"); f.get(roleRef) != nil {
 		t.Error("the role is still there")
+	}
+}
+
+func TestDeleteDoesNotWaitForASuccessor(t *testing.T) {
+	f := newFixture(t, kubetest.Current)
+	f.install(small(parse(settingsYAML)...), kube.Options{})
+	// The object is made again before Delete can see that it has gone.
+	config := rest.CopyConfig(f.server.Config)
+	config.Wrap(func(next http.RoundTripper) http.RoundTripper {
+		return roundTripper(func(r *http.Request) (*http.Response, error) {
+			response, err := next.RoundTrip(r)
+			if r.Method == http.MethodDelete {
+				f.server.Apply(t, settingsYAML)
+			}
+			return response, err
+		})
+	})
+	c := must(kube.NewCluster(t.Context(), config))(t)
+	wantSummary(t, must(c.Delete(t.Context(), []kube.Ref{settingsRef, loginRef}, kube.Options{Timeout: time.Minute}))(t), "1 deleted")
+	if f.get(settingsRef) == nil {
+		t.Error("the successor was deleted too")
 	}
 }

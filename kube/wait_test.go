@@ -44,8 +44,13 @@ func TestFaultsAreExplained(t *testing.T) {
 			}
 		}
 		// The pods of the broken versions must not fail the run that mends them.
-		f.install(small(kube.Typed(deployment("web:2"))), kube.Options{Patience: time.Millisecond, NoWait: true})
-		if err := f.Wait(t.Context(), []kube.Object{deploymentRef.Object()}, kube.Options{Patience: time.Millisecond}); err != nil {
+		f.server.SetPods("slow", kubetest.Starting)
+		mended := deployment("slow:1")
+		mended.Spec.Template.Spec.ServiceAccountName = "default"
+		must(f.Install(t.Context(), small(kube.Typed(mended)), kube.Options{Patience: time.Millisecond, NoWait: true}))(t)
+		if err := f.Wait(t.Context(), []kube.Object{deploymentRef.Object()}, kube.Options{Patience: time.Millisecond, Progress: func(kube.Event) {
+			f.server.SetPods("slow", kubetest.Ready)
+		}}); err != nil {
 			t.Error(err)
 		}
 	})
