@@ -2,7 +2,6 @@ package kube
 
 import (
 	"fmt"
-	"maps"
 	"reflect"
 	"slices"
 	"strings"
@@ -45,15 +44,13 @@ type Change struct {
 	yielded []fieldpath.Path
 }
 
-// Diff returns the change as a unified diff, with the values of Secrets masked.
+// Diff returns the change as a unified diff, with secret values masked.
 func (c Change) Diff() string {
 	if !c.Action.Writes() {
 		return ""
 	}
 	before, after := essence(c.Before), essence(c.After)
-	if c.isSecret() {
-		mask(before, after)
-	}
+	mask(before, after)
 	name := strings.ReplaceAll(c.String(), " ", "/")
 	return string(diff.Diff("live/"+name, render(before), "wanted/"+name, render(after)))
 }
@@ -91,25 +88,43 @@ func essence(u *unstructured.Unstructured) map[string]any {
 	return u.Object
 }
 
-// mask hides a Secret's values, but still shows which of them differ.
-func mask(before, after map[string]any) {
-	for _, field := range []string{"data", "stringData"} {
-		old, _ := before[field].(map[string]any)
-		wanted, _ := after[field].(map[string]any)
-		var differing []string
-		for key, value := range wanted {
-			if was, ok := old[key]; ok && !reflect.DeepEqual(was, value) {
-				differing = append(differing, key)
+// secretPaths lists the fields of u that hold secrets.
+func secretPaths(u map[string]any) [][]string {
+	var paths [][]string
+	object := &unstructured.Unstructured{Object: u}
+	if listed := object.GetAnnotations()[secretsAnnotation]; listed != "" {
+		for path := range strings.SplitSeq(listed, ",") {
+			paths = append(paths, strings.Split(path, "."))
+		}
+	}
+	if RefOf(object).isSecret() {
+		for _, field := range []string{"data", "stringData"} {
+			values, _ := u[field].(map[string]any)
+			for key := range values {
+				paths = append(paths, []string{field, key})
 			}
 		}
-		for _, key := range slices.Collect(maps.Keys(old)) {
-			old[key] = "***"
+	}
+	return paths
+}
+
+// mask hides secret values, but still shows which of them differ.
+func mask(before, after map[string]any) {
+	paths := slices.Concat(secretPaths(before), secretPaths(after))
+	slices.SortFunc(paths, slices.Compare)
+	for _, path := range slices.CompactFunc(paths, slices.Equal) {
+		old, had, _ := unstructured.NestedFieldNoCopy(before, path...)
+		wanted, has, _ := unstructured.NestedFieldNoCopy(after, path...)
+		oldMask, newMask := "***", "***"
+		if had && has && !reflect.DeepEqual(old, wanted) {
+			oldMask, newMask = "*** (before)", "*** (after)"
 		}
-		for _, key := range slices.Collect(maps.Keys(wanted)) {
-			wanted[key] = "***"
+		// Setting a field that has just been read cannot fail.
+		if had {
+			_ = unstructured.SetNestedField(before, oldMask, path...)
 		}
-		for _, key := range differing {
-			old[key], wanted[key] = "*** (before)", "*** (after)"
+		if has {
+			_ = unstructured.SetNestedField(after, newMask, path...)
 		}
 	}
 }

@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"maps"
 	"strconv"
+	"strings"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/util/validation"
@@ -15,11 +16,12 @@ import (
 
 // The marks on a workload's objects. formatVersion covers them and the inventory.
 const (
-	workloadLabel    = "clusterkit/workload"
-	namespaceLabel   = "clusterkit/namespace"
-	formatLabel      = "clusterkit/format"
-	digestAnnotation = "clusterkit/digest"
-	formatVersion    = 1
+	workloadLabel     = "clusterkit/workload"
+	namespaceLabel    = "clusterkit/namespace"
+	formatLabel       = "clusterkit/format"
+	digestAnnotation  = "clusterkit/digest"
+	secretsAnnotation = "clusterkit/secret-fields"
+	formatVersion     = 1
 )
 
 // Workload is a set of objects that are installed and removed together.
@@ -168,6 +170,10 @@ func (w Workload) mark(o Object) (Object, error) {
 	o.Unstructured = copied
 	foldStringData(copied)
 	copied.SetLabels(merged(copied.GetLabels(), w.marks()))
+	// On the object itself, so that the diff of its deletion is masked too.
+	if len(o.SecretFields) > 0 {
+		copied.SetAnnotations(merged(copied.GetAnnotations(), map[string]string{secretsAnnotation: strings.Join(o.SecretFields, ",")}))
+	}
 	if !o.CreateOnly {
 		digest := sha256.Sum256(content)
 		copied.SetAnnotations(merged(copied.GetAnnotations(), map[string]string{digestAnnotation: hex.EncodeToString(digest[:16])}))
