@@ -1,0 +1,39 @@
+package main
+
+import (
+	"github.com/spf13/cobra"
+
+	"github.com/clusterkit/clusterkit/cmd/internal/plugincmd"
+	"github.com/clusterkit/clusterkit/kube"
+)
+
+func installCommand(p *plugincmd.Plugin) *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "install",
+		Short: "Install or upgrade Istio",
+		Long: `Install or upgrade Istio's base, istiod and gateway charts, as Helm releases.
+
+Everything is checked before the first write. Gateways are made only once a
+dry-run pod has come back injected. An upgrade keeps earlier values, a repeat
+writes nothing, and a run that was cut short is finished by running it again.`,
+		Example: `  kubectl mesh install
+  kubectl mesh install --version 1.31.4 --mtls strict -f values.yaml
+  kubectl mesh install --set istiod.meshConfig.accessLogFile=/dev/stdout
+  kubectl mesh install --revision canary --version 1.32.0`,
+		Args: cobra.NoArgs, ValidArgsFunction: cobra.NoFileCompletions,
+	}
+	settings, write := addSettingsFlags(p, cmd), plugincmd.WriteFlags(cmd)
+	cmd.Flags().BoolVar(&write.Adopt, "adopt", false, "take over an existing install in place")
+	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
+		m, err := settings.mesh()
+		if err != nil {
+			return err
+		}
+		c, err := p.Connect(cmd.Context())
+		if err != nil {
+			return err
+		}
+		return p.Write(write, func(opts kube.Options) ([]kube.Change, error) { return m.Install(cmd.Context(), c, opts) })
+	}
+	return cmd
+}

@@ -1,0 +1,50 @@
+// Command kubectl-mesh installs, upgrades and removes Istio, as "kubectl mesh".
+package main
+
+import (
+	"context"
+	"os"
+
+	"github.com/spf13/cobra"
+
+	"github.com/clusterkit/clusterkit/cmd/internal/plugincmd"
+	"github.com/clusterkit/clusterkit/cmd/internal/term"
+	"github.com/clusterkit/clusterkit/kube"
+	"github.com/clusterkit/clusterkit/plugins/mesh"
+)
+
+func main() { os.Exit(run()) }
+
+func run() int {
+	s := term.System()
+	return s.Run(newRoot(s))
+}
+
+func newRoot(s term.Streams) *cobra.Command {
+	p := plugincmd.New(s, "mesh", "Install, upgrade and remove Istio",
+		`Install, upgrade and remove Istio, as ordinary Helm releases of its own charts.
+
+Flags go after the plugin's name: kubectl mesh install --context staging.
+The control plane is in `+mesh.DefaultNamespace+`, unless -n names another namespace.`)
+	p.Root.AddCommand(
+		installCommand(p),
+		manifestCommand(p),
+		diffCommand(p),
+		statusCommand(p),
+		checkCommand(p),
+		promoteCommand(p),
+		rollbackCommand(p),
+		uninstallCommand(p),
+	)
+	return p.Root
+}
+
+// detect connects, and finds the mesh that -n means.
+func detect(ctx context.Context, p *plugincmd.Plugin) (*mesh.Mesh, *kube.Cluster, error) {
+	c, err := p.Connect(ctx)
+	if err != nil {
+		return nil, nil, err
+	}
+	m, err := mesh.Detect(ctx, c, p.Namespace(""))
+	return m, c, err
+}

@@ -1,0 +1,63 @@
+package main
+
+import (
+	"github.com/spf13/cobra"
+
+	"github.com/clusterkit/clusterkit/cmd/internal/plugincmd"
+	"github.com/clusterkit/clusterkit/cmd/internal/term"
+	"github.com/clusterkit/clusterkit/kube"
+	"github.com/clusterkit/clusterkit/plugins/mesh"
+)
+
+func promoteCommand(p *plugincmd.Plugin) *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "promote REVISION",
+		Short: "Make a revision the default, and list the workloads to restart",
+		Long: `Move the default tag and validation to a revision, and list the workloads to restart.
+
+Nothing is restarted: each pod stays with its revision until it is made again.
+The istiod that was installed with no revision is called "default".`,
+		Example: `  kubectl mesh install --revision canary --version 1.32.0
+  kubectl mesh promote canary`,
+		Args: cobra.ExactArgs(1),
+		ValidArgsFunction: func(cmd *cobra.Command, args []string, prefix string) ([]cobra.Completion, cobra.ShellCompDirective) {
+			if len(args) > 0 {
+				return nil, cobra.ShellCompDirectiveNoFileComp
+			}
+			return p.Complete(mesh.Revisions)(cmd, args, prefix)
+		},
+	}
+	write := plugincmd.WriteFlags(cmd)
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		c, err := p.Connect(cmd.Context())
+		if err != nil {
+			return err
+		}
+		var restart []mesh.Proxies
+		promote := func(opts kube.Options) (changes []kube.Change, err error) {
+			changes, restart, err = mesh.Promote(cmd.Context(), c, p.Namespace(""), args[0], opts)
+			return changes, err
+		}
+		if cmd.Flag("output").Value.String() == term.JSON {
+			report, stop := p.Progress()
+			opts := write.Options
+			opts.Progress = report
+			changes, err := promote(opts)
+			stop()
+			if err != nil {
+				return err
+			}
+			return p.JSON(struct {
+				DryRun  bool           `json:"dryRun"`
+				Changes []kube.Change  `json:"changes"`
+				Restart []mesh.Proxies `json:"restart"`
+			}{opts.DryRun, changes, append([]mesh.Proxies{}, restart...)})
+		}
+		if err := p.Write(write, promote); err != nil || len(restart) == 0 {
+			return err
+		}
+		p.Printf("\nRestart these, with kubectl rollout restart WORKLOAD -n NAMESPACE:\n")
+		return p.Table(restartTable(restart))
+	}
+	return cmd
+}

@@ -1,0 +1,79 @@
+package main
+
+import (
+	"errors"
+	"io"
+	"os"
+
+	"github.com/spf13/cobra"
+
+	"github.com/clusterkit/clusterkit/cmd/internal/plugincmd"
+	"github.com/clusterkit/clusterkit/cmd/internal/term"
+	"github.com/clusterkit/clusterkit/plugins/mesh"
+)
+
+// settingsFlags say what to install. install, manifest and diff share them.
+type settingsFlags struct {
+	mesh.Settings
+	plugin  *plugincmd.Plugin
+	profile *term.Choice
+	files   []string
+}
+
+func addSettingsFlags(p *plugincmd.Plugin, cmd *cobra.Command) *settingsFlags {
+	f := &settingsFlags{plugin: p}
+	flags := cmd.Flags()
+	flags.StringVar(&f.Version, "version", "", "Istio's version, such as 1.31.4 or 1.31 (default: a folder's newest; else the installed one, or the newest)")
+	f.profile = term.ChoiceFlag(cmd, "profile", "", "", "the components and settings to start from", "default", "minimal", "demo", "ambient")
+	flags.StringVar(&f.Hub, "hub", "", "the registry of Istio's images (default docker.io/istio)")
+	flags.StringVar(&f.Tag, "tag", "", "the tag of Istio's images (default: the version)")
+	flags.StringVar(&f.Revision, "revision", "", "the revision to install or upgrade (default: the one with the default tag)")
+	flags.StringSliceVar(&f.Gateways, "gateway", nil, "the gateways to have: ingress, egress, both with a comma, or none (default: the profile's)")
+	flags.StringVar(&f.MTLS, "mtls", "", "write a mesh-wide PeerAuthentication: strict, permissive")
+	flags.StringArrayVarP(&f.files, "filename", "f", nil, "a `file` of Helm values by component, or an IstioOperator; - reads stdin (repeatable)")
+	flags.StringArrayVar(&f.Set, "set", nil, "a Helm value, as `COMPONENT.KEY=VALUE` (repeatable)")
+	flags.BoolVar(&f.ResetValues, "reset-values", false, "forget the values of earlier installs")
+	flags.StringVar(&f.Charts, "charts", "", "a folder of NAME-VERSION.tgz files, a repository URL or an oci:// reference (default: Istio's repository)")
+	complete(cmd, "gateway", words("ingress", "egress", "none"))
+	complete(cmd, "mtls", words("strict", "permissive"))
+	complete(cmd, "revision", p.Complete(mesh.Revisions))
+	complete(cmd, "charts", cobra.FixedCompletions(nil, cobra.ShellCompDirectiveFilterDirs))
+	complete(cmd, "filename", cobra.FixedCompletions([]string{"yaml", "yml", "json"}, cobra.ShellCompDirectiveFilterFileExt))
+	for _, free := range []string{"version", "hub", "tag", "set"} {
+		complete(cmd, free, cobra.NoFileCompletions)
+	}
+	return f
+}
+
+// mesh reads the files, and reports every problem of the input at once.
+func (f *settingsFlags) mesh() (*mesh.Mesh, error) {
+	settings := f.Settings
+	settings.Namespace, settings.Profile = f.plugin.Namespace(""), f.profile.String()
+	var problems []error
+	for _, name := range f.files {
+		file, err := f.read(name)
+		settings.Files, problems = append(settings.Files, file), append(problems, err)
+	}
+	m, err := mesh.New(settings)
+	return m, errors.Join(append(problems, err)...)
+}
+
+func (f *settingsFlags) read(name string) (file mesh.File, err error) {
+	if name == "-" {
+		file.Name = "stdin"
+		file.Data, err = io.ReadAll(f.plugin.In)
+	} else {
+		file.Name = name
+		file.Data, err = os.ReadFile(name)
+	}
+	return file, err
+}
+
+func complete(cmd *cobra.Command, flag string, with cobra.CompletionFunc) {
+	// This fails only for a flag that is missing or already has a function.
+	_ = cmd.RegisterFlagCompletionFunc(flag, with)
+}
+
+func words(choices ...string) cobra.CompletionFunc {
+	return cobra.FixedCompletions(choices, cobra.ShellCompDirectiveNoFileComp)
+}

@@ -1,0 +1,141 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/clusterkit/clusterkit/cmd/internal/plugincmd"
+	"github.com/clusterkit/clusterkit/cmd/internal/term"
+	"github.com/clusterkit/clusterkit/kube"
+	"github.com/clusterkit/clusterkit/plugins/mesh"
+)
+
+func statusCommand(p *plugincmd.Plugin) *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "status",
+		Short: "Show components, revisions, gateways, namespaces and old proxies",
+		Example: `  kubectl mesh status
+  kubectl mesh status -o json | jq -r '.gateways[].addresses[]'`,
+		Args: cobra.NoArgs, ValidArgsFunction: cobra.NoFileCompletions,
+	}
+	output := term.OutputFlag(cmd)
+	timeout := cmd.Flags().Duration("timeout", kube.DefaultTimeout, "how long reading the cluster may take")
+	everywhere := cmd.Flags().BoolP("all-namespaces", "A", false, "show the components of every mesh, not only of the one that -n names")
+	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
+		ctx, cancel := context.WithTimeout(cmd.Context(), *timeout)
+		defer cancel()
+		status, err := statusOf(ctx, p, p.Namespace(mesh.DefaultNamespace))
+		if err == nil && *everywhere {
+			err = addOtherMeshes(ctx, p, status)
+		}
+		if err != nil {
+			return err
+		}
+		if output.String() == term.JSON {
+			return p.JSON(status)
+		}
+		return printStatus(p.Streams, status)
+	}
+	return cmd
+}
+
+func statusOf(ctx context.Context, p *plugincmd.Plugin, namespace string) (*mesh.Status, error) {
+	c, err := p.Connect(ctx)
+	if err != nil {
+		return nil, err
+	}
+	m, err := mesh.Detect(ctx, c, namespace)
+	if err != nil {
+		return nil, err
+	}
+	report, stop := p.Progress()
+	defer stop()
+	return m.Status(ctx, c, kube.Options{Progress: report})
+}
+
+// addOtherMeshes adds only components, as the rest of a status covers the whole cluster already.
+func addOtherMeshes(ctx context.Context, p *plugincmd.Plugin, status *mesh.Status) error {
+	seen := []string{p.Namespace(mesh.DefaultNamespace)}
+	for _, revision := range status.Revisions {
+		if slices.Contains(seen, revision.Namespace) {
+			continue
+		}
+		seen = append(seen, revision.Namespace)
+		other, err := statusOf(ctx, p, revision.Namespace)
+		if err != nil {
+			return err
+		}
+		status.Components = append(status.Components, other.Components...)
+	}
+	return nil
+}
+
+func printStatus(s term.Streams, status *mesh.Status) error {
+	components := [][]string{{"COMPONENT", "NAMESPACE", "VERSION", "STATE"}}
+	for _, c := range status.Components {
+		state := "ready"
+		if !c.Ready {
+			state = "not ready: " + c.Message
+		}
+		components = append(components, []string{c.Name, c.Namespace, c.Version, state})
+	}
+	revisions := [][]string{{"REVISION", "NAMESPACE", "VERSION", "READY", "TAGS", "PROXIES"}}
+	for _, r := range status.Revisions {
+		tags := r.Tags
+		if r.Default && !slices.Contains(tags, "default") {
+			tags = append([]string{"default"}, tags...)
+		}
+		revisions = append(revisions, []string{r.Name, r.Namespace, r.Version, fraction(r.Ready, r.Wanted), listed(tags, "-"), strconv.Itoa(r.Proxies)})
+	}
+	gateways := [][]string{{"GATEWAY", "NAMESPACE", "READY", "TYPE", "ADDRESS", "PORTS"}}
+	for _, g := range status.Gateways {
+		none := "-"
+		if g.Type == "LoadBalancer" {
+			none = "<pending>"
+		}
+		gateways = append(gateways, []string{g.Name, g.Namespace, fraction(g.Ready, g.Wanted), cmp.Or(g.Type, "-"), listed(g.Addresses, none), listed(g.Ports, "-")})
+	}
+	namespaces := [][]string{{"NAMESPACE", "MODE", "REVISION", "PROXIES"}}
+	for _, n := range status.Namespaces {
+		namespaces = append(namespaces, []string{n.Name, n.Mode, cmp.Or(n.Revision, "-"), strconv.Itoa(n.Proxies)})
+	}
+
+	tables := slices.DeleteFunc([][][]string{components, revisions, gateways, namespaces, restartTable(status.OutOfDate)},
+		func(rows [][]string) bool { return len(rows) == 1 })
+	if len(status.Components)+len(status.Revisions) == 0 {
+		s.Printf("Istio is not installed. kubectl mesh install installs it.\n")
+	}
+	for i, rows := range tables {
+		if i > 0 {
+			s.Printf("\n")
+		}
+		if err := s.Table(rows); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func restartTable(proxies []mesh.Proxies) [][]string {
+	rows := [][]string{{"OUT OF DATE", "NAMESPACE", "PODS", "REASON"}}
+	for _, p := range proxies {
+		rows = append(rows, []string{p.Workload, p.Namespace, strconv.Itoa(p.Pods), p.Reason})
+	}
+	return rows
+}
+
+func fraction(part, whole int) string { return fmt.Sprintf("%d/%d", part, whole) }
+
+func listed[T string | int32](items []T, none string) string {
+	texts := make([]string, len(items))
+	for i, item := range items {
+		texts[i] = fmt.Sprint(item)
+	}
+	return cmp.Or(strings.Join(texts, ","), none)
+}

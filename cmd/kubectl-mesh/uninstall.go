@@ -1,0 +1,47 @@
+package main
+
+import (
+	"context"
+
+	"github.com/spf13/cobra"
+
+	"github.com/clusterkit/clusterkit/cmd/internal/plugincmd"
+	"github.com/clusterkit/clusterkit/kube"
+	"github.com/clusterkit/clusterkit/plugins/mesh"
+)
+
+func uninstallCommand(p *plugincmd.Plugin) *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "uninstall",
+		Short: "Remove what install made, and nothing else",
+		Long: `Remove what install made, webhooks first, and nothing else.
+
+A revision that is still in use is refused. The CRDs, and so everybody's Istio
+configuration, stay unless --purge is given.`,
+		Example: `  kubectl mesh uninstall
+  kubectl mesh uninstall --revision default
+  kubectl mesh uninstall --purge --yes`,
+		Args: cobra.NoArgs, ValidArgsFunction: cobra.NoFileCompletions,
+	}
+	var removal mesh.Removal
+	write, flags := plugincmd.WriteFlags(cmd), cmd.Flags()
+	flags.StringVar(&removal.Revision, "revision", "", "remove only this revision")
+	flags.StringVar(&removal.Release, "release", "", "remove only this gateway or node agent")
+	flags.BoolVar(&write.DeleteData, "purge", false, "also remove the CRDs, with all their objects")
+	yes := flags.BoolP("yes", "y", false, "do not ask")
+	cmd.MarkFlagsMutuallyExclusive("revision", "release")
+	complete(cmd, "revision", p.Complete(mesh.Revisions))
+	complete(cmd, "release", p.Complete(func(ctx context.Context, c *kube.Cluster) ([]string, error) {
+		return mesh.Releases(ctx, c, p.Namespace(""))
+	}))
+	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
+		m, c, err := detect(cmd.Context(), p)
+		if err != nil {
+			return err
+		}
+		return p.Remove(cmd.Context(), write, *yes, "Remove them?", func(opts kube.Options) ([]kube.Change, error) {
+			return m.Uninstall(cmd.Context(), c, removal, opts)
+		})
+	}
+	return cmd
+}

@@ -1,0 +1,95 @@
+// Package checks holds the checks that do not depend on how Istio was installed.
+package checks
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/clusterkit/clusterkit/kube"
+	"github.com/clusterkit/clusterkit/plugins/mesh/internal/survey"
+	"github.com/clusterkit/clusterkit/plugins/mesh/internal/values"
+)
+
+// oldestKubernetes maps Istio's minor version to the oldest Kubernetes that it supports.
+var oldestKubernetes = map[int]uint{23: 26, 24: 28, 25: 29, 26: 29, 27: 29, 28: 30, 29: 31, 30: 32, 31: 32, 32: 33}
+
+// retiredHubs closed in December 2026.
+var retiredHubs = []string{"gcr.io/istio-release", "registry.istio.io"}
+
+// KubernetesVersion checks the server against each of these Istio versions.
+func KubernetesVersion(c *kube.Cluster, istioVersions ...string) kube.Check {
+	return kube.Check{
+		ID: "kubernetes-version", Severity: kube.Fatal,
+		Summary: "Kubernetes is new enough for this Istio",
+		Remedy:  "upgrade the cluster, or choose an older Istio with --version",
+		Run: func(context.Context) error {
+			newestKnown := slices.Max(slices.Collect(maps.Keys(oldestKubernetes)))
+			var problems []error
+			for _, version := range istioVersions {
+				minor, _ := survey.Minor(version)
+				if oldest := oldestKubernetes[min(minor, newestKnown)]; c.Version.Minor() < oldest {
+					problems = append(problems, fmt.Errorf("Kubernetes is %s, but Istio %s needs 1.%d or later", c.Version, version, oldest)) //nolint:staticcheck // a proper name
+				}
+			}
+			return errors.Join(problems...)
+		},
+	}
+}
+
+// StaleWebhooks finds webhooks whose Service has gone, but for those that are about to be mended.
+func StaleWebhooks(c *kube.Cluster, s *survey.Survey, mended func(survey.Webhook) bool) kube.Check {
+	return kube.Check{
+		ID: "stale-webhooks", Severity: kube.Fatal,
+		Summary: "each of Istio's webhooks has its Service",
+		Remedy:  "delete what an earlier install left behind: kubectl delete KIND NAME",
+		Run: func(ctx context.Context) error {
+			var problems []error
+			for _, hook := range s.Webhooks {
+				if hook.Service.Name == "" || mended != nil && mended(hook) {
+					continue
+				}
+				service, err := c.Get(ctx, hook.Service)
+				if err == nil && service == nil {
+					err = fmt.Errorf("%s calls %s, which does not exist", hook.Ref(), hook.Service)
+				}
+				problems = append(problems, err)
+			}
+			return errors.Join(problems...)
+		},
+	}
+}
+
+// RetiredHub warns of images that can no longer be pulled. images maps each to what uses it.
+func RetiredHub(images func(context.Context) (map[string]string, error)) kube.Check {
+	return kube.Check{
+		ID: "retired-hub", Severity: kube.Advisory,
+		Summary: "no image comes from a retired registry",
+		Remedy:  "run kubectl mesh install --hub " + values.DefaultHub + ", then restart the workloads",
+		Run: func(ctx context.Context) error {
+			users, err := images(ctx)
+			problems := []error{err}
+			for _, image := range slices.Sorted(maps.Keys(users)) {
+				if slices.ContainsFunc(retiredHubs, func(hub string) bool { return strings.HasPrefix(image, hub+"/") }) {
+					problems = append(problems, fmt.Errorf("%s uses %s, from a registry that closed in December 2026", users[image], image))
+				}
+			}
+			return errors.Join(problems...)
+		},
+	}
+}
+
+// List joins findings as an error, and keeps a long list short. It is nil if there are none.
+func List(findings []string) error {
+	const shown = 10
+	if len(findings) == 0 {
+		return nil
+	}
+	if more := len(findings) - shown; more > 0 {
+		findings = append(findings[:shown:shown], fmt.Sprintf("and %d more", more))
+	}
+	return errors.New(strings.Join(findings, "\n"))
+}

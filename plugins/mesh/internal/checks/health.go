@@ -1,0 +1,168 @@
+package checks
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"sync"
+
+	"github.com/clusterkit/clusterkit/kube"
+	"github.com/clusterkit/clusterkit/plugins/mesh/internal/survey"
+	"github.com/clusterkit/clusterkit/plugins/mesh/internal/values"
+)
+
+// maxProxyLag is how many minor versions a proxy may be behind its istiod.
+const maxProxyLag = 2
+
+// health holds what the checks of a running mesh share.
+type health struct {
+	cluster *kube.Cluster
+	*survey.Survey
+	proxies func() ([]survey.Proxies, error)
+}
+
+// Health returns the checks of a running mesh.
+func Health(ctx context.Context, c *kube.Cluster, s *survey.Survey) []kube.Check {
+	h := health{c, s, sync.OnceValues(func() ([]survey.Proxies, error) { return s.Proxies(ctx) })}
+	var versions []string
+	for _, plane := range s.Planes {
+		versions = append(versions, plane.Version())
+	}
+	return []kube.Check{
+		KubernetesVersion(c, versions...),
+		StaleWebhooks(c, s, nil),
+		{
+			ID: "webhook-trust", Severity: kube.Fatal, Run: h.webhookTrust,
+			Summary: "istiod has given each webhook its CA",
+			Remedy:  "istiod does so once it runs: see kubectl mesh status, and istiod's log",
+		},
+		{
+			ID: "default-injector", Severity: kube.Fatal, Run: h.defaultInjector,
+			Summary: "no two revisions serve istio-injection=enabled",
+			Remedy:  "choose one: kubectl mesh promote REVISION",
+		},
+		{
+			ID: "injection", Severity: kube.Fatal, Run: h.injection,
+			Summary: "each revision injects a dry-run pod",
+			Remedy:  "make sure that istiod is ready, and that the API server can reach its port 15017",
+		},
+		{
+			ID: "gateway-injection", Severity: kube.Fatal, Run: h.eachProxy(uninjected),
+			Summary: "each gateway's pods were injected",
+			Remedy:  "once injection works: kubectl rollout restart WORKLOAD -n NAMESPACE",
+		},
+		{
+			ID: "namespace-revisions", Severity: kube.Advisory, Run: h.namespaceRevisions,
+			Summary: "each labelled namespace names a revision that exists",
+			Remedy:  "its new pods get no proxy; change the namespace's " + survey.RevisionLabel + " label",
+		},
+		{
+			ID: "version-skew", Severity: kube.Fatal, Run: h.eachProxy(h.skewed),
+			Summary: "no proxy is ahead of its istiod, or far behind it",
+			Remedy:  "restart them: kubectl rollout restart WORKLOAD -n NAMESPACE",
+		},
+		{
+			ID: "proxies-current", Severity: kube.Advisory, Run: h.eachProxy(func(p survey.Proxies) string { return p.Reason }),
+			Summary: "each pod has the proxy that a new one would get",
+			Remedy:  "restart them: kubectl rollout restart WORKLOAD -n NAMESPACE",
+		},
+		RetiredHub(h.images),
+	}
+}
+
+func (h health) webhookTrust(context.Context) error {
+	var findings []string
+	for _, hook := range h.Webhooks {
+		if !hook.Trusted {
+			findings = append(findings, hook.Ref().String()+" has no caBundle")
+		}
+	}
+	return List(findings)
+}
+
+func (h health) defaultInjector(context.Context) error {
+	var hooks, revisions []string
+	for _, hook := range h.Webhooks {
+		if hook.Default {
+			hooks = append(hooks, fmt.Sprintf("%s (revision %s)", hook.Name, hook.Revision()))
+			revisions = append(revisions, hook.Revision())
+		}
+	}
+	if len(slices.Compact(revisions)) > 1 {
+		return errors.New("these all serve istio-injection=enabled: " + strings.Join(hooks, ", "))
+	}
+	return nil
+}
+
+func (h health) injection(ctx context.Context) error {
+	var problems []error
+	for _, plane := range h.Planes {
+		// Once another revision has the default tag, no label selects the unnamed one.
+		if revision := plane.Revision(); h.Resolve(revision) == revision {
+			if err := survey.Probe(ctx, h.cluster, h.ProbeNamespace(plane.Namespace), revision, revision); err != nil {
+				problems = append(problems, fmt.Errorf("revision %s: %w", revision, err))
+			}
+		}
+	}
+	return errors.Join(problems...)
+}
+
+func (h health) namespaceRevisions(context.Context) error {
+	var findings []string
+	for _, namespace := range h.Namespaces {
+		selected := survey.Selected(namespace.Labels, nil)
+		if _, exists := h.Plane(h.Resolve(selected)); !exists && selected != "" && (len(h.Planes) > 0 || selected != values.DefaultRevision) {
+			findings = append(findings, fmt.Sprintf("namespace %s asks for revision %s, which does not exist", namespace.Name, selected))
+		}
+	}
+	return List(findings)
+}
+
+// eachProxy makes a check from a function that says what is wrong with a workload's proxies.
+func (h health) eachProxy(fault func(survey.Proxies) string) func(context.Context) error {
+	return func(context.Context) error {
+		proxies, err := h.proxies()
+		var findings []string
+		for _, p := range proxies {
+			if text := fault(p); text != "" {
+				findings = append(findings, p.String()+": "+text)
+			}
+		}
+		return errors.Join(err, List(findings))
+	}
+}
+
+func uninjected(p survey.Proxies) string {
+	if p.Uninjected() {
+		return `its pods have the image "auto"`
+	}
+	return ""
+}
+
+func (h health) skewed(p survey.Proxies) string {
+	plane, exists := h.Plane(p.Revision)
+	if !exists {
+		return ""
+	}
+	version := survey.ImageVersion(p.Image)
+	proxy, proxyKnown := survey.Minor(version)
+	istiod, istiodKnown := survey.Minor(plane.Version())
+	if proxyKnown && istiodKnown && (proxy > istiod || proxy < istiod-maxProxyLag) {
+		return fmt.Sprintf("its proxy is %s, and its istiod %s", version, plane.Version())
+	}
+	return ""
+}
+
+func (h health) images(context.Context) (map[string]string, error) {
+	proxies, err := h.proxies()
+	images := map[string]string{}
+	for _, p := range proxies {
+		images[p.Image] = p.String()
+	}
+	for _, plane := range h.Planes {
+		images[plane.Image()] = plane.Ref().String()
+	}
+	return images, err
+}

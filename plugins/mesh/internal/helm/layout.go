@@ -1,0 +1,259 @@
+package helm
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/Masterminds/semver/v3"
+	"golang.org/x/sync/errgroup"
+	chart "helm.sh/helm/v4/pkg/chart/v2"
+
+	"github.com/clusterkit/clusterkit/kube"
+	"github.com/clusterkit/clusterkit/plugins/mesh/internal/charts"
+	"github.com/clusterkit/clusterkit/plugins/mesh/internal/release"
+	"github.com/clusterkit/clusterkit/plugins/mesh/internal/values"
+)
+
+// These labels on istiod's record keep the choices that no chart value holds.
+const (
+	profileLabel  = "clusterkit/profile"
+	gatewaysLabel = "clusterkit/gateways"
+	mtlsLabel     = "clusterkit/mtls"
+)
+
+const baseRelease = "istio-base"
+
+// nodeAgentNamespace is where OpenShift wants the CNI agent and ztunnel.
+const nodeAgentNamespace = "kube-system"
+
+var profileGateways = map[string][]string{"default": {values.Ingress}, "demo": {values.Ingress, values.Egress}}
+
+// layout decides which releases a request means at a site.
+type layout struct {
+	*values.Request
+	site     *site
+	platform kube.Platform
+	// carried holds the values of an install that is being adopted, by release name.
+	carried map[string]values.Tree
+
+	revision, version, profile string
+	// canary is true if another revision is the default. It keeps the gateways and node agents.
+	canary bool
+	// model is the istiod whose settings this one starts from, or nil.
+	model *installed
+	parts []*part
+	// notes say what was asked for and is not done.
+	notes []string
+}
+
+// part is a release in the making.
+type part struct {
+	release.Spec
+	chart   string
+	earlier *installed
+	given   values.Tree
+}
+
+func newLayout(request *values.Request, s *site) *layout {
+	l := &layout{Request: request, site: s}
+	if s.cluster != nil {
+		l.platform = s.cluster.Platform
+	}
+	current := s.defaultRevision()
+	l.revision = cmp.Or(request.Revision, current, values.DefaultRevision)
+	l.canary = current != "" && current != l.revision
+	if l.model = s.istiod(l.revision); l.model == nil || !l.model.good {
+		l.model = s.istiod(current)
+	}
+	return l
+}
+
+// resolve fills in the parts, their charts and their values.
+func (l *layout) resolve(ctx context.Context, source *charts.Source, sourceGiven bool) (err error) {
+	// A repository moves on by itself, so only --version or a folder starts an upgrade.
+	wanted := l.Version
+	if running := l.site.versionOf(l.revision); wanted == "" && !source.IsFolder() && isVersion(running) {
+		wanted = running
+	}
+	if l.version, err = source.Resolve(ctx, wanted); err != nil {
+		return err
+	}
+	l.chooseProfile()
+	l.chooseParts()
+	loaded := map[string]**chart.Chart{}
+	var group errgroup.Group
+	for _, p := range l.parts {
+		if loaded[p.chart] != nil {
+			continue
+		}
+		found := new(*chart.Chart)
+		loaded[p.chart] = found
+		if *found = l.storedChart(p, sourceGiven); *found == nil {
+			group.Go(func() (err error) {
+				*found, err = source.Load(ctx, p.chart, l.version)
+				return err
+			})
+		}
+	}
+	if err := group.Wait(); err != nil {
+		return err
+	}
+	for _, p := range l.parts {
+		p.Chart = *loaded[p.chart]
+		l.fill(p)
+	}
+	return nil
+}
+
+// storedChart returns a chart from the cluster's own records, so that changing a value needs no download.
+func (l *layout) storedChart(p *part, sourceGiven bool) *chart.Chart {
+	// The CRDs serve every revision, so an older one leaves them as they are.
+	others := slices.ContainsFunc(l.site.of(charts.Istiod), func(i *installed) bool { return i.revision() != l.revision })
+	if p.chart == charts.Base && others && p.earlier != nil && isNewer(p.earlier.version(), l.version) {
+		return p.earlier.Chart
+	}
+	if same := l.site.first(p.chart, func(i *installed) bool { return i.version() == l.version }); same != nil && !sourceGiven {
+		return same.Chart
+	}
+	return nil
+}
+
+func isVersion(text string) bool {
+	_, err := semver.StrictNewVersion(text)
+	return err == nil
+}
+
+func isNewer(a, b string) bool {
+	return isVersion(a) && isVersion(b) && semver.MustParse(a).GreaterThan(semver.MustParse(b))
+}
+
+func (l *layout) chooseProfile() {
+	earlier := values.Get[string](values.Merge(l.carried[l.istiodName()], l.model.values()), "profile")
+	if !slices.Contains(values.Profiles, earlier) {
+		earlier = ""
+	}
+	l.profile = cmp.Or(l.Profile, l.model.label(profileLabel), earlier, "default")
+}
+
+func (l *layout) istiodName() string {
+	if l.revision == values.DefaultRevision {
+		return "istiod"
+	}
+	return "istiod-" + l.revision
+}
+
+func (l *layout) add(chart, name, namespace string, earlier *installed, given values.Tree) *part {
+	p := &part{Spec: release.Spec{Name: name, Namespace: namespace}, chart: chart, earlier: earlier, given: given}
+	if earlier != nil {
+		p.Name, p.Namespace = earlier.Name, earlier.Namespace
+	}
+	l.parts = append(l.parts, p)
+	return p
+}
+
+func (l *layout) chooseParts() {
+	l.add(charts.Base, baseRelease, l.Namespace, l.site.first(charts.Base, nil), l.Base)
+	istiod := l.add(charts.Istiod, l.istiodName(), l.Namespace, l.site.istiod(l.revision), l.Istiod)
+
+	agents := l.Namespace
+	if l.onOpenShift() {
+		agents = nodeAgentNamespace
+	}
+	ambient := l.profile == "ambient"
+	l.optional(charts.CNI, "istio-cni", agents, l.site.first(charts.CNI, nil), l.CNI, ambient || l.onOpenShift())
+	l.optional(charts.Ztunnel, "ztunnel", agents, l.site.first(charts.Ztunnel, nil), l.Ztunnel, ambient)
+
+	usual := l.usualGateways()
+	names := slices.Concat([]string{values.Ingress, values.Egress}, slices.Sorted(maps.Keys(l.Gateways)), usual)
+	for _, gateway := range l.site.of(charts.Gateway) {
+		names = append(names, gateway.Name)
+	}
+	var standard []string
+	for i, name := range names {
+		if slices.Index(names, name) < i {
+			continue
+		}
+		gateway := l.Gateways[name]
+		earlier := l.site.first(charts.Gateway, func(i *installed) bool { return i.Name == name })
+		given := len(gateway.Values) > 0
+		gateway.Values = values.Merge(l.Gateway, gateway.Values)
+		wanted := l.optional(charts.Gateway, name, l.Namespace, earlier, gateway, slices.Contains(usual, name))
+		if !wanted && given && gateway.Enabled == nil {
+			l.notef("there are values for %s, which is not installed", name)
+		}
+		if wanted && i < 2 {
+			standard = append(standard, name)
+		}
+	}
+	istiod.Labels = map[string]string{profileLabel: l.profile, gatewaysLabel: cmp.Or(strings.Join(standard, "."), "none")}
+	if mtls := cmp.Or(l.MTLS, l.model.label(mtlsLabel)); mtls != "" {
+		istiod.Labels[mtlsLabel] = mtls
+	}
+}
+
+// usualGateways returns the gateways to have when the user names none.
+func (l *layout) usualGateways() []string {
+	adopted := slices.DeleteFunc(slices.Sorted(maps.Keys(l.carried)), func(name string) bool { return name == l.istiodName() })
+	switch recorded := l.model.label(gatewaysLabel); {
+	case l.Profile != "":
+		return append(adopted, profileGateways[l.profile]...)
+	case recorded != "" && recorded != "none":
+		return append(adopted, strings.Split(recorded, ".")...)
+	case recorded == "none" || len(l.carried) > 0 || l.model != nil && l.model.good:
+		return adopted
+	}
+	return profileGateways[l.profile]
+}
+
+// optional adds a component if it is wanted, and reports whether it is.
+func (l *layout) optional(chart, name, namespace string, earlier *installed, c values.Component, usual bool) bool {
+	wanted := usual || earlier != nil
+	if c.Enabled != nil {
+		wanted = *c.Enabled
+	}
+	switch {
+	case !wanted && earlier != nil:
+		l.notef("%s is left as it is; to remove it: kubectl mesh uninstall --release %s", earlier.Name, earlier.Name)
+	case !wanted && chart != charts.Gateway && len(c.Values) > 0 && c.Enabled == nil:
+		l.notef("there are values for %s, which is not installed; set %s.enabled=true", chart, chart)
+	case !wanted:
+	case l.canary && (earlier != nil || c.Enabled == nil):
+		if len(c.Values) > 0 {
+			l.notef("%s stays with the default revision, so its values are not applied; install again after kubectl mesh promote %s", name, l.revision)
+		}
+	default:
+		if earlier != nil && c.Namespace != "" && c.Namespace != earlier.Namespace {
+			l.notef("%s stays in %s, as a release cannot move", earlier.Name, earlier.Namespace)
+		}
+		l.add(chart, name, cmp.Or(c.Namespace, namespace), earlier, c.Values)
+	}
+	return wanted
+}
+
+func (l *layout) onOpenShift() bool {
+	return cmp.Or(values.Get[string](l.Global, "platform"), values.Get[string](l.model.values(), "global.platform"), string(l.platform)) == string(kube.OpenShift)
+}
+
+func (l *layout) notef(format string, args ...any) {
+	l.notes = append(l.notes, fmt.Sprintf(format, args...))
+}
+
+// part returns the first part of a chart, or nil.
+func (l *layout) part(chart string) *part {
+	if i := slices.IndexFunc(l.parts, func(p *part) bool { return p.chart == chart }); i >= 0 {
+		return l.parts[i]
+	}
+	return nil
+}
+
+func (l *layout) specs() []release.Spec {
+	specs := make([]release.Spec, len(l.parts))
+	for i, p := range l.parts {
+		specs[i] = p.Spec
+	}
+	return specs
+}

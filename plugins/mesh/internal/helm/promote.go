@@ -1,0 +1,91 @@
+package helm
+
+import (
+	"context"
+	"fmt"
+	"slices"
+
+	"github.com/clusterkit/clusterkit/kube"
+	"github.com/clusterkit/clusterkit/plugins/mesh/internal/charts"
+	"github.com/clusterkit/clusterkit/plugins/mesh/internal/checks"
+	"github.com/clusterkit/clusterkit/plugins/mesh/internal/release"
+	"github.com/clusterkit/clusterkit/plugins/mesh/internal/survey"
+	"github.com/clusterkit/clusterkit/plugins/mesh/internal/values"
+)
+
+// Promote gives a revision the default tag and validation. It restarts nothing, and returns what needs a restart.
+func Promote(ctx context.Context, c *kube.Cluster, namespace, revision string, opts kube.Options) ([]kube.Change, []survey.Proxies, error) {
+	reading, cancel := bounded(ctx, opts)
+	defer cancel()
+	s, err := visitWhole(reading, c, namespace)
+	if err != nil {
+		return nil, nil, err
+	}
+	target, base := s.istiod(revision), s.first(charts.Base, nil)
+	if target == nil || base == nil {
+		return nil, nil, fmt.Errorf("revision %s is not installed in %s; there are: %s", revision, namespace, names(s.of(charts.Istiod), (*installed).revision))
+	}
+	// The target takes the tag over before the others let go, so there is no moment without an injector.
+	specs := []release.Spec{target.spec()}
+	setDefault(specs[0].Values, true)
+	for _, other := range s.of(charts.Istiod) {
+		if other != target && other.good {
+			spec := other.spec()
+			setDefault(spec.Values, false)
+			specs = append(specs, spec)
+		}
+	}
+	validation := base.spec()
+	validation.Values["defaultRevision"] = revision
+	releases, err := s.plan(reading, append(specs, validation))
+	if err != nil {
+		return nil, nil, err
+	}
+	w := kube.Workload{Name: workloadName + "-promote", Namespace: namespace, Checks: s.promotable(target)}
+	for _, r := range releases[:len(specs)] {
+		// The revisions that step back need not be healthy: that may be why they do.
+		w.Stages = append(w.Stages, r.Unawaited())
+	}
+	w.Stages = append(w.Stages, releases[len(specs)].Stage(s.proof(values.DefaultRevision, revision, opts)))
+	changes, err := s.install(ctx, w, releases, opts)
+	if err != nil {
+		return changes, nil, err
+	}
+	s.live.Retag(values.DefaultRevision, revision)
+	reading, cancel = bounded(ctx, opts)
+	defer cancel()
+	proxies, err := s.live.Proxies(reading)
+	return changes, slices.DeleteFunc(proxies, func(p survey.Proxies) bool { return p.Reason == "" }), err
+}
+
+func (s *site) promotable(target *installed) []kube.Check {
+	return []kube.Check{
+		{
+			ID: "revision-ready", Severity: kube.Fatal,
+			Summary: "the revision is ready",
+			Remedy:  "see kubectl mesh status",
+			Run: func(context.Context) error {
+				if plane, _ := s.live.Plane(target.revision()); plane.Ready == 0 || !target.good {
+					return fmt.Errorf("revision %s has no ready istiod, or its install has not finished", target.revision())
+				}
+				return nil
+			},
+		},
+		{
+			ID: "default-movable", Severity: kube.Fatal,
+			Summary: "the default can be taken from the revision that has it",
+			Run: func(context.Context) error {
+				var findings []string
+				for _, hook := range s.live.Webhooks {
+					if hook.Default && !s.store.IsOurs(release.Owner(&hook)) {
+						findings = append(findings, fmt.Sprintf("%s was made by %s; first run kubectl mesh install --adopt --revision %s", hook.Ref(), installer(&hook), hook.Revision()))
+					}
+					if tag := hook.Tag(); tag != "" && !hook.Default && hook.Revision() == values.DefaultRevision && target.revision() != values.DefaultRevision {
+						findings = append(findings, fmt.Sprintf("tag %s would go with the unnamed revision's injector; first move it with --set istiod.%s", tag, tagsValue))
+					}
+				}
+				return checks.List(findings)
+			},
+		},
+	}
+}

@@ -1,0 +1,235 @@
+package helm
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"path"
+	"slices"
+
+	"golang.org/x/sync/errgroup"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/clusterkit/clusterkit/kube"
+	"github.com/clusterkit/clusterkit/plugins/mesh/internal/charts"
+	"github.com/clusterkit/clusterkit/plugins/mesh/internal/checks"
+	"github.com/clusterkit/clusterkit/plugins/mesh/internal/release"
+	"github.com/clusterkit/clusterkit/plugins/mesh/internal/survey"
+	"github.com/clusterkit/clusterkit/plugins/mesh/internal/values"
+)
+
+// Removal narrows an uninstall. The zero value means the whole mesh.
+type Removal struct {
+	// Revision names the one istiod to remove.
+	Revision string
+	// Release names the one gateway or node agent to remove.
+	Release string
+}
+
+// Uninstall removes releases, webhooks first. With opts.DeleteData it removes the CRDs too.
+func (e *Engine) Uninstall(ctx context.Context, c *kube.Cluster, removal Removal, opts kube.Options) ([]kube.Change, error) {
+	reading, cancel := bounded(ctx, opts)
+	defer cancel()
+	s, err := visitWhole(reading, c, e.Namespace())
+	if err != nil {
+		return nil, err
+	}
+	going, err := s.choose(removal, opts)
+	if err != nil {
+		return nil, err
+	}
+	whole := removal == Removal{} || len(going) > 1
+	if opts.DeleteData && !whole {
+		return nil, errors.New("--purge removes the CRDs that the rest of the mesh needs, so it goes only with a whole uninstall")
+	}
+	releases, err := s.existing(reading, going)
+	if err != nil {
+		return nil, err
+	}
+
+	// The stages are removed from the last to the first. A part has no inventory, so the namespace stays.
+	w := kube.Workload{Name: workloadName + "-part", Namespace: s.namespace, Checks: []kube.Check{s.unused(going), s.idle(), s.mayRemove(releases, opts)}}
+	add := func(name string, remove action) {
+		w.Stages = append(w.Stages, kube.Stage{Name: name, Release: step{remove: remove}})
+	}
+	add("lock", func(ctx context.Context, opts kube.Options) ([]kube.Change, error) {
+		if opts.DryRun {
+			return nil, nil
+		}
+		return nil, s.store.Unlock(ctx)
+	})
+	if opts.DeleteData {
+		purge, err := s.planPurge(reading, releases)
+		if err != nil {
+			return nil, err
+		}
+		w.Checks = append(w.Checks, purge.checks(going)...)
+		add("CRDs", purge.remove)
+	}
+	var webhooks []action
+	for _, r := range releases {
+		webhooks = append(webhooks, r.RemoveWebhooks)
+		add(r.Name, keeping(r.Remove, opts.DeleteData))
+	}
+	if whole {
+		w.Name = workloadName
+		add("mutual TLS", policy{site: s}.remove)
+	}
+	add("webhooks", inTurn(webhooks...))
+	if whole && len(going) == 0 {
+		s.explainNothing(opts)
+	}
+	return s.store.Change(ctx, opts, func(ctx context.Context) ([]kube.Change, error) { return c.Uninstall(ctx, w, opts) })
+}
+
+// keeping says why the CRDs stay, or leaves them out if a purge follows.
+func keeping(remove action, purge bool) action {
+	return func(ctx context.Context, opts kube.Options) ([]kube.Change, error) {
+		changes, err := remove(ctx, opts)
+		for i := range changes {
+			if changes[i].Action == kube.Kept {
+				changes[i].Note = "--purge removes it"
+			}
+		}
+		return slices.DeleteFunc(changes, func(c kube.Change) bool { return purge && c.Action == kube.Kept }), err
+	}
+}
+
+func (s *site) explainNothing(opts kube.Options) {
+	for _, plane := range s.live.Planes {
+		if plane.Namespace == s.namespace {
+			opts.Report(kube.Warning, plane.Ref().String(), "was installed by "+installer(&plane)+", so it stays")
+		} else {
+			opts.Report(kube.Warning, plane.Ref().String(), "is in another namespace; see -n")
+		}
+	}
+}
+
+func (s *site) choose(removal Removal, opts kube.Options) ([]*installed, error) {
+	switch {
+	case removal.Revision != "" && removal.Release != "":
+		return nil, errors.New("give --revision or --release, not both")
+	case removal.Revision != "":
+		istiod := s.istiod(removal.Revision)
+		if istiod == nil {
+			opts.Report(kube.Warning, "revision "+removal.Revision, "is not installed; there are: "+names(s.of(charts.Istiod), (*installed).revision))
+			return nil, nil
+		}
+		if len(s.of(charts.Istiod)) == 1 && len(s.live.Planes) <= 1 {
+			return s.releases, nil // nothing works without the last revision
+		}
+		return []*installed{istiod}, nil
+	case removal.Release != "":
+		optional := slices.Concat(s.of(charts.CNI), s.of(charts.Ztunnel), s.of(charts.Gateway))
+		if i := slices.IndexFunc(optional, func(i *installed) bool { return i.Name == removal.Release }); i >= 0 {
+			return optional[i : i+1], nil
+		}
+		opts.Report(kube.Warning, "release "+removal.Release, "is no gateway or node agent of this mesh; there are: "+names(optional, func(i *installed) string { return i.Name }))
+		return nil, nil
+	}
+	return s.releases, nil
+}
+
+func (s *site) existing(ctx context.Context, which []*installed) ([]*release.Release, error) {
+	releases := make([]*release.Release, len(which))
+	var group errgroup.Group
+	for n, i := range which {
+		group.Go(func() (err error) {
+			releases[n], err = s.store.Existing(ctx, i.history)
+			return err
+		})
+	}
+	return releases, group.Wait()
+}
+
+func (s *site) mayRemove(releases []*release.Release, opts kube.Options) kube.Check {
+	return kube.Check{
+		ID: "release-permissions", Severity: kube.Fatal,
+		Summary: "you may delete every release's objects",
+		Remedy:  "ask an administrator for these rights, or use another --context",
+		Run: func(ctx context.Context) error {
+			var needs []kube.Permission
+			for _, r := range releases {
+				needs = append(needs, r.NeedsToRemove(opts.DeleteData)...)
+			}
+			denied, err := s.cluster.Denied(ctx, "", needs)
+			var findings []string
+			for _, right := range denied {
+				findings = append(findings, "you may not "+right.String())
+			}
+			return errors.Join(err, checks.List(findings))
+		},
+	}
+}
+
+// unused refuses to remove a revision or a ztunnel that something which stays still depends on.
+func (s *site) unused(going []*installed) kube.Check {
+	return kube.Check{
+		ID: "revision-in-use", Severity: kube.Fatal,
+		Summary: "nothing depends on what is to be removed",
+		Remedy:  "move them to another revision (kubectl mesh promote) or out of the mesh, and restart them; --skip-check revision-in-use cuts them off",
+		Run: func(ctx context.Context) error {
+			var findings, revisions []string
+			for _, i := range going {
+				if i.chart() == charts.Istiod {
+					revisions = append(revisions, i.revision())
+					findings = append(findings, s.dependents(i.revision(), going)...)
+				}
+				for _, namespace := range s.live.Namespaces {
+					if i.chart() == charts.Ztunnel && survey.IsAmbient(namespace.Labels) {
+						findings = append(findings, "namespace "+namespace.Name+" is in ambient mode, which needs "+i.Name)
+					}
+				}
+			}
+			if len(revisions) == 0 {
+				return checks.List(findings)
+			}
+			proxies, err := s.live.Proxies(ctx)
+			for _, p := range proxies {
+				if slices.Contains(revisions, p.Revision) && !isGoing(p, going) {
+					findings = append(findings, fmt.Sprintf("%s has %d pod(s) of revision %s", p, p.Pods, p.Revision))
+				}
+			}
+			return errors.Join(err, checks.List(findings))
+		},
+	}
+}
+
+// isGoing is true of the pods of a gateway that is removed along with the revision.
+func isGoing(p survey.Proxies, going []*installed) bool {
+	return slices.ContainsFunc(going, func(i *installed) bool {
+		name := cmp.Or(values.Get[string](i.Config, "name"), i.Name)
+		return i.chart() == charts.Gateway && i.Namespace == p.Namespace && path.Base(p.Workload) == name
+	})
+}
+
+// dependents names what, other than pods, calls a revision and would stay without it.
+func (s *site) dependents(revision string, going []*installed) []string {
+	goes := func(object metav1.Object) bool {
+		return slices.ContainsFunc(going, func(i *installed) bool { return i.history[0].Release == release.Owner(object) })
+	}
+	whole := len(going) == len(s.releases)
+	var findings []string
+	for _, hook := range s.live.Webhooks {
+		switch {
+		case hook.Revision() != revision:
+		case !goes(&hook):
+			findings = append(findings, fmt.Sprintf("%s calls revision %s", hook.Ref(), revision))
+		case hook.Tag() != "" && !whole:
+			findings = append(findings, fmt.Sprintf("tag %s points at revision %s", hook.Tag(), revision))
+		}
+	}
+	for _, namespace := range s.live.Namespaces {
+		// With no mesh left, a label does no harm. With one, its new pods would silently go without a proxy.
+		if selected := survey.Selected(namespace.Labels, nil); selected != "" && s.live.Resolve(selected) == revision && !whole {
+			findings = append(findings, fmt.Sprintf("namespace %s is injected by revision %s", namespace.Name, revision))
+		}
+	}
+	for _, ztunnel := range s.of(charts.Ztunnel) {
+		if ztunnel.revision() == revision && !slices.Contains(going, ztunnel) {
+			findings = append(findings, fmt.Sprintf("%s connects to revision %s, until the next kubectl mesh install moves it", ztunnel.Name, revision))
+		}
+	}
+	return findings
+}

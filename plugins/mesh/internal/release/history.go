@@ -1,0 +1,93 @@
+package release
+
+import (
+	"slices"
+	"strconv"
+	"strings"
+
+	"helm.sh/helm/v4/pkg/release/common"
+	"k8s.io/apimachinery/pkg/types"
+)
+
+// The labels on our releases' records. The helm CLI copies them to the revisions that it makes.
+const (
+	FormatLabel = "clusterkit/format"
+	// MeshLabel holds the control plane's namespace.
+	MeshLabel = "clusterkit/mesh"
+	// Format covers these labels, and those that the engine adds.
+	Format = "1"
+
+	// runLabel is RUN.REVISION. In a copy made by helm, the revision does not match.
+	runLabel = "clusterkit/run"
+	// restoresLabel marks a rollback, and holds the run that it went back to.
+	restoresLabel = "clusterkit/restores"
+)
+
+// Record is one revision of a release, as the labels of its Secret describe it.
+type Record struct {
+	Release types.NamespacedName
+	Version int
+	Status  common.Status
+	Labels  map[string]string
+
+	secret, resourceVersion string
+}
+
+// Good is true of a revision that was installed to the end.
+func (r Record) Good() bool {
+	return r.Status == common.StatusDeployed || r.Status == common.StatusSuperseded
+}
+
+// run names the command that wrote the record. Each of helm's is a run of its own.
+func (r Record) run() (name string, ours bool) {
+	if name, ours = strings.CutSuffix(r.Labels[runLabel], "."+strconv.Itoa(r.Version)); ours {
+		return name, true
+	}
+	return r.resourceName(), false
+}
+
+func (r Record) resourceName() string { return r.Release.Name + "-v" + strconv.Itoa(r.Version) }
+
+// History is a release's revisions, oldest first. It is empty if there is no such release.
+type History []Record
+
+// Latest returns the newest revision, which is zero if there is none.
+func (h History) Latest() Record {
+	if len(h) == 0 {
+		return Record{}
+	}
+	return h[len(h)-1]
+}
+
+// LastGood returns the newest revision that was installed to the end.
+func (h History) LastGood() (Record, bool) {
+	if i := h.lastGood(); i >= 0 {
+		return h[i], true
+	}
+	return Record{}, false
+}
+
+func (h History) lastGood() int {
+	for i, record := range slices.Backward(h) {
+		if record.Status == common.StatusUninstalled {
+			break
+		}
+		if record.Good() {
+			return i
+		}
+	}
+	return -1
+}
+
+// standing returns the revisions whose objects may exist: the last good one, and all attempts since.
+func (h History) standing() History { return h[max(0, h.lastGood()):] }
+
+// Label returns the newest value of a label. A helm rollback can bring back a revision from before we had the release.
+func (h History) Label(key string) string {
+	for _, record := range slices.Backward(h) {
+		if value, ok := record.Labels[key]; ok {
+			return value
+		}
+	}
+	return ""
+}

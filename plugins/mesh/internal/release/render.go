@@ -1,0 +1,172 @@
+// Package release makes Helm releases into stages of a kube.Workload.
+//
+// Charts are rendered by Helm's engine and recorded by Helm's storage driver, so
+// the helm CLI takes the result for its own. The objects are applied by package
+// kube under Helm's field manager: Helm's own actions would write a revision on
+// every run, apply one object at a time, and seize or trip over other managers' fields.
+package release
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"encoding/json"
+	"fmt"
+	"maps"
+	"path"
+	"runtime"
+	"slices"
+	"sort"
+	"strings"
+
+	"golang.org/x/sync/errgroup"
+	"helm.sh/helm/v4/pkg/chart/common"
+	chartutil "helm.sh/helm/v4/pkg/chart/common/util"
+	chart "helm.sh/helm/v4/pkg/chart/v2"
+	"helm.sh/helm/v4/pkg/engine"
+	helmrelease "helm.sh/helm/v4/pkg/release/v1"
+	releaseutil "helm.sh/helm/v4/pkg/release/v1/util"
+
+	"github.com/clusterkit/clusterkit/kube"
+	"github.com/clusterkit/clusterkit/plugins/mesh/internal/values"
+)
+
+const sourceComment = "# Source: "
+
+// Spec is a wanted release.
+type Spec struct {
+	Name, Namespace string
+	Chart           *chart.Chart
+	Values          values.Tree
+	// Labels go on the release's record.
+	Labels map[string]string
+}
+
+// document is one object of a manifest, with its text as Helm stores it.
+type document struct {
+	kube.Object
+	text string
+}
+
+// Objects renders the release as a first install would, with no cluster.
+func (s Spec) Objects(ctx context.Context) ([]kube.Object, error) {
+	documents, _, err := s.render(ctx, "", 1)
+	return objectsOf(documents), err
+}
+
+func (s Spec) render(ctx context.Context, kubeVersion string, revision int) (documents []document, notes string, err error) {
+	defer func() {
+		if err != nil {
+			err = fmt.Errorf("rendering %s: %w", s.Name, err)
+		}
+	}()
+	capabilities := common.DefaultCapabilities.Copy()
+	if kubeVersion != "" {
+		parsed, err := common.ParseKubeVersion(kubeVersion)
+		if err != nil {
+			return nil, "", err
+		}
+		capabilities.KubeVersion = *parsed
+	}
+	options := common.ReleaseOptions{Name: s.Name, Namespace: s.Namespace, Revision: revision, IsInstall: revision == 1, IsUpgrade: revision > 1}
+	top, err := chartutil.ToRenderValues(s.Chart, values.Merge(s.Values), options, capabilities)
+	if err != nil {
+		return nil, "", err
+	}
+	files, err := engine.Engine{}.RenderWithContext(ctx, s.Chart, top)
+	if err != nil {
+		return nil, "", err
+	}
+	var texts []string
+	for _, name := range slices.Sorted(maps.Keys(files)) {
+		if path.Base(name) == "NOTES.txt" {
+			notes = files[name]
+			continue
+		}
+		for _, text := range split(files[name]) {
+			texts = append(texts, sourceComment+name+"\n"+text)
+		}
+	}
+	if documents, err = s.parse(texts); err != nil {
+		return nil, "", err
+	}
+	for _, d := range documents {
+		if _, hook := d.GetAnnotations()[helmrelease.HookAnnotation]; hook {
+			return nil, "", fmt.Errorf("%s is a Helm hook, which Istio's charts do not have and this program does not run", kube.RefOf(d.Unstructured))
+		}
+	}
+	rank := func(d document) uint { return uint(slices.Index(releaseutil.InstallOrder, d.GetKind())) } // unknown kinds last
+	slices.SortStableFunc(documents, func(a, b document) int { return cmp.Compare(rank(a), rank(b)) })
+	return documents, notes, nil
+}
+
+func split(manifest string) []string {
+	byKey := releaseutil.SplitManifests(manifest)
+	keys := slices.Collect(maps.Keys(byKey))
+	sort.Sort(releaseutil.BySplitManifestsOrder(keys))
+	texts := make([]string, len(keys))
+	for i, key := range keys {
+		texts[i] = byKey[key]
+	}
+	return texts
+}
+
+func join(documents []document) string {
+	var manifest strings.Builder
+	for _, d := range documents {
+		manifest.WriteString("---\n" + d.text)
+	}
+	return manifest.String()
+}
+
+// parse reads documents, several at once as the CRDs are large, and marks their objects as Helm does.
+func (s Spec) parse(texts []string) ([]document, error) {
+	parsed := make([][]document, len(texts))
+	var group errgroup.Group
+	group.SetLimit(runtime.GOMAXPROCS(0))
+	for i, text := range texts {
+		group.Go(func() error {
+			if !strings.HasSuffix(text, "\n") {
+				text += "\n"
+			}
+			objects, err := kube.Parse([]byte(text))
+			if err != nil {
+				source, _, _ := strings.Cut(strings.TrimPrefix(text, sourceComment), "\n")
+				return fmt.Errorf("%s: %w", source, err)
+			}
+			for _, o := range objects {
+				if err := s.mark(o); err != nil {
+					return fmt.Errorf("%s: %w", kube.RefOf(o.Unstructured), err)
+				}
+				parsed[i] = append(parsed[i], document{o, text})
+			}
+			return nil
+		})
+	}
+	err := group.Wait()
+	return slices.Concat(parsed...), err
+}
+
+func objectsOf(documents []document) []kube.Object {
+	objects := make([]kube.Object, len(documents))
+	for i, d := range documents {
+		objects[i] = d.Object
+	}
+	return objects
+}
+
+// rendersAs reports whether a stored release came from this very chart and these values.
+func (s Spec) rendersAs(stored *helmrelease.Release) bool {
+	sameFiles := func(a, b []*common.File) bool {
+		return slices.EqualFunc(a, b, func(a, b *common.File) bool { return a.Name == b.Name && bytes.Equal(a.Data, b.Data) })
+	}
+	return sameJSON(values.Merge(s.Values), values.Merge(stored.Config)) &&
+		sameJSON(s.Chart.Metadata, stored.Chart.Metadata) && sameJSON(s.Chart.Values, stored.Chart.Values) &&
+		sameFiles(s.Chart.Templates, stored.Chart.Templates) && sameFiles(s.Chart.Files, stored.Chart.Files)
+}
+
+func sameJSON[T any](a, b T) bool {
+	textA, errA := json.Marshal(a)
+	textB, errB := json.Marshal(b)
+	return errA == nil && errB == nil && bytes.Equal(textA, textB)
+}

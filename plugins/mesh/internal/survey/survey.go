@@ -1,0 +1,278 @@
+// Package survey reads what Istio there is in a cluster, whoever installed it.
+package survey
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+
+	"golang.org/x/sync/errgroup"
+	admissionv1 "k8s.io/api/admissionregistration/v1"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
+
+	"github.com/clusterkit/clusterkit/kube"
+	"github.com/clusterkit/clusterkit/plugins/mesh/internal/values"
+)
+
+// Istio's labels.
+const (
+	RevisionLabel  = "istio.io/rev"
+	InjectionLabel = "istio-injection"
+	tagLabel       = "istio.io/tag"
+	injectLabel    = "sidecar.istio.io/inject"
+	dataplaneLabel = "istio.io/dataplane-mode"
+	componentLabel = "operator.istio.io/component"
+	// managedLabel is on the gateways that istiod makes for the Gateway API.
+	managedLabel = "gateway.istio.io/managed"
+)
+
+// Survey is one look at a cluster. It leaves out pods, which may be many: see [Survey.Proxies].
+type Survey struct {
+	Planes, Gateways []Workload
+	Webhooks         []Webhook
+	Namespaces       []corev1.Namespace
+
+	cluster *kube.Cluster
+}
+
+// Workload is the Deployment of an istiod or a gateway, or a gateway's DaemonSet.
+type Workload struct {
+	metav1.ObjectMeta
+	Kind          string
+	Selector      map[string]string
+	Template      corev1.PodTemplateSpec
+	Ready, Wanted int
+}
+
+// Ref names the workload.
+func (w Workload) Ref() kube.Ref {
+	return kube.Ref{APIVersion: "apps/v1", Kind: w.Kind, Namespace: w.Namespace, Name: w.Name}
+}
+
+// Revision is an istiod's revision.
+func (w Workload) Revision() string { return cmp.Or(w.Labels[RevisionLabel], values.DefaultRevision) }
+
+// Image is that of the first container.
+func (w Workload) Image() string { return w.Template.Spec.Containers[0].Image }
+
+// Version is an istiod's version: its image's tag if that is one, else its chart's.
+func (w Workload) Version() string {
+	tag := ImageVersion(w.Image())
+	if _, ok := Minor(tag); ok {
+		return tag
+	}
+	return cmp.Or(w.Labels["app.kubernetes.io/version"], tag)
+}
+
+// Webhook is one of Istio's webhook configurations.
+type Webhook struct {
+	metav1.ObjectMeta
+	Kind string
+	// Service is zero for a webhook that is called by URL.
+	Service kube.Ref
+	// Trusted is true once istiod has filled in every caBundle.
+	Trusted bool
+	// Default is true of an injector that serves istio-injection=enabled.
+	Default bool
+}
+
+// Ref names the configuration.
+func (w Webhook) Ref() kube.Ref {
+	return kube.Ref{APIVersion: admissionv1.SchemeGroupVersion.String(), Kind: w.Kind, Name: w.Name}
+}
+
+// Revision is the revision that the webhook calls.
+func (w Webhook) Revision() string { return cmp.Or(w.Labels[RevisionLabel], values.DefaultRevision) }
+
+// Tag is the revision tag that the webhook stands for, if any.
+func (w Webhook) Tag() string { return w.Labels[tagLabel] }
+
+// Needs are the rights that Read takes.
+var Needs = []kube.Permission{
+	{Verb: "list", Resource: "namespaces"},
+	{Verb: "list", Resource: "pods"},
+	{Verb: "list", Group: "apps", Resource: "deployments"},
+	{Verb: "list", Group: "apps", Resource: "daemonsets"},
+	{Verb: "list", Group: admissionv1.GroupName, Resource: "mutatingwebhookconfigurations"},
+	{Verb: "list", Group: admissionv1.GroupName, Resource: "validatingwebhookconfigurations"},
+}
+
+// Read surveys the cluster. With an error, it still returns what it could read.
+func Read(ctx context.Context, c *kube.Cluster) (*Survey, error) {
+	s := &Survey{cluster: c}
+	var labelled, managed, daemons []Workload
+	var mutating, validating []Webhook
+	var group errgroup.Group
+	group.Go(func() (err error) { labelled, err = s.deployments(ctx, "istio"); return err })
+	group.Go(func() (err error) { managed, err = s.deployments(ctx, "!istio,"+managedLabel); return err })
+	group.Go(func() (err error) { daemons, err = s.daemonSets(ctx, "istio"); return err })
+	group.Go(func() (err error) { mutating, err = s.injectors(ctx); return err })
+	group.Go(func() (err error) { validating, err = s.validators(ctx); return err })
+	group.Go(func() error {
+		list, err := c.Client.CoreV1().Namespaces().List(ctx, metav1.ListOptions{})
+		s.Namespaces = list.Items
+		return err
+	})
+	err := group.Wait()
+	s.Webhooks = append(mutating, validating...)
+	for _, w := range slices.Concat(labelled, managed, daemons) {
+		if w.Labels["app"] == "istiod" {
+			s.Planes = append(s.Planes, w)
+		} else if isGateway(w) {
+			s.Gateways = append(s.Gateways, w)
+		}
+	}
+	if err != nil {
+		err = fmt.Errorf("looking for Istio: %w", err)
+	}
+	return s, err
+}
+
+// Revisions names the revisions that run, with one request.
+func Revisions(ctx context.Context, c *kube.Cluster) ([]string, error) {
+	planes, err := (&Survey{cluster: c}).deployments(ctx, "app=istiod")
+	var names []string
+	for _, plane := range planes {
+		names = append(names, plane.Revision())
+	}
+	return names, err
+}
+
+func isGateway(w Workload) bool {
+	return w.Labels[managedLabel] != "" || strings.HasSuffix(w.Labels["istio"], "gateway") ||
+		strings.HasSuffix(w.Labels[componentLabel], "Gateways") || w.Template.Annotations["inject.istio.io/templates"] == "gateway"
+}
+
+func (s *Survey) deployments(ctx context.Context, selector string) ([]Workload, error) {
+	list, err := s.cluster.Client.AppsV1().Deployments("").List(ctx, metav1.ListOptions{LabelSelector: selector})
+	var found []Workload
+	for _, d := range list.Items {
+		found = append(found, Workload{d.ObjectMeta, "Deployment", d.Spec.Selector.MatchLabels, d.Spec.Template, int(d.Status.ReadyReplicas), int(*d.Spec.Replicas)})
+	}
+	return found, err
+}
+
+func (s *Survey) daemonSets(ctx context.Context, selector string) ([]Workload, error) {
+	list, err := s.cluster.Client.AppsV1().DaemonSets("").List(ctx, metav1.ListOptions{LabelSelector: selector})
+	var found []Workload
+	for _, d := range list.Items {
+		found = append(found, Workload{d.ObjectMeta, "DaemonSet", d.Spec.Selector.MatchLabels, d.Spec.Template, int(d.Status.NumberReady), int(d.Status.DesiredNumberScheduled)})
+	}
+	return found, err
+}
+
+func (s *Survey) injectors(ctx context.Context) ([]Webhook, error) {
+	list, err := s.cluster.Client.AdmissionregistrationV1().MutatingWebhookConfigurations().List(ctx, metav1.ListOptions{})
+	var found []Webhook
+	for _, config := range list.Items {
+		w, istio := Webhook{ObjectMeta: config.ObjectMeta, Kind: "MutatingWebhookConfiguration", Trusted: true}, false
+		for _, hook := range config.Webhooks {
+			istio = w.add(hook.Name, hook.ClientConfig) || istio
+			w.Default = w.Default || matches(hook.NamespaceSelector, labels.Set{InjectionLabel: "enabled"}) && matches(hook.ObjectSelector, nil)
+		}
+		if istio {
+			found = append(found, w)
+		}
+	}
+	return found, err
+}
+
+func (s *Survey) validators(ctx context.Context) ([]Webhook, error) {
+	list, err := s.cluster.Client.AdmissionregistrationV1().ValidatingWebhookConfigurations().List(ctx, metav1.ListOptions{})
+	var found []Webhook
+	for _, config := range list.Items {
+		w, istio := Webhook{ObjectMeta: config.ObjectMeta, Kind: "ValidatingWebhookConfiguration", Trusted: true}, false
+		for _, hook := range config.Webhooks {
+			istio = w.add(hook.Name, hook.ClientConfig) || istio
+		}
+		if istio {
+			found = append(found, w)
+		}
+	}
+	return found, err
+}
+
+// add takes in one webhook of the configuration, and reports whether it is Istio's.
+func (w *Webhook) add(name string, client admissionv1.WebhookClientConfig) bool {
+	if !strings.HasSuffix(name, ".istio.io") {
+		return false
+	}
+	if service := client.Service; service != nil {
+		w.Service = kube.Ref{APIVersion: "v1", Kind: "Service", Namespace: service.Namespace, Name: service.Name}
+		w.Trusted = w.Trusted && len(client.CABundle) > 0
+	}
+	return true
+}
+
+func matches(selector *metav1.LabelSelector, set labels.Set) bool {
+	parsed, err := metav1.LabelSelectorAsSelector(selector)
+	return err == nil && parsed.Matches(set)
+}
+
+// Plane returns the istiod of a revision.
+func (s *Survey) Plane(revision string) (Workload, bool) {
+	i := slices.IndexFunc(s.Planes, func(w Workload) bool { return w.Revision() == revision })
+	if i < 0 {
+		return Workload{}, false
+	}
+	return s.Planes[i], true
+}
+
+// Resolve returns the revision that a tag points at. Any other name is a revision itself.
+func (s *Survey) Resolve(name string) string {
+	for _, w := range s.Webhooks {
+		if name != "" && w.Tag() == name {
+			return w.Revision()
+		}
+	}
+	return name
+}
+
+// Retag makes the survey answer as if tag pointed at revision.
+func (s *Survey) Retag(tag, revision string) {
+	s.Webhooks = slices.Insert(s.Webhooks, 0, Webhook{ObjectMeta: metav1.ObjectMeta{Labels: map[string]string{tagLabel: tag, RevisionLabel: revision}}})
+}
+
+// Tags returns the tags that point at a revision.
+func (s *Survey) Tags(revision string) []string {
+	var tags []string
+	for _, w := range s.Webhooks {
+		if w.Tag() != "" && w.Revision() == revision {
+			tags = append(tags, w.Tag())
+		}
+	}
+	return tags
+}
+
+// Namespace returns a namespace's labels, which are nil if it does not exist.
+func (s *Survey) Namespace(name string) map[string]string {
+	for _, namespace := range s.Namespaces {
+		if namespace.Name == name {
+			return namespace.Labels
+		}
+	}
+	return nil
+}
+
+// Selected returns the tag or revision that a namespace's labels and a pod's choose, or "" for no injection.
+func Selected(namespace, pod map[string]string) string {
+	injection, labelled := namespace[InjectionLabel]
+	switch {
+	case pod[injectLabel] == "false" || labelled && injection != "enabled":
+		return ""
+	case labelled:
+		return values.DefaultRevision
+	case namespace[RevisionLabel] != "" || pod[RevisionLabel] != "":
+		return cmp.Or(namespace[RevisionLabel], pod[RevisionLabel])
+	case pod[injectLabel] == "true":
+		return values.DefaultRevision
+	}
+	return ""
+}
+
+// IsAmbient reports whether a namespace's labels put it in ambient mode.
+func IsAmbient(namespace map[string]string) bool { return namespace[dataplaneLabel] == "ambient" }

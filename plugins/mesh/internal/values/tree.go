@@ -1,0 +1,99 @@
+package values
+
+import (
+	"maps"
+	"math"
+	"slices"
+	"strings"
+)
+
+// Tree is a set of Helm values. Paths into it are joined with dots.
+type Tree = map[string]any
+
+// Merge returns a copy of the trees laid over each other, the last on top.
+func Merge(trees ...Tree) Tree {
+	merged := Tree{}
+	for _, tree := range trees {
+		for key, value := range tree {
+			below, _ := merged[key].(Tree)
+			if branch, ok := value.(Tree); ok {
+				merged[key] = Merge(below, branch)
+			} else {
+				merged[key] = clone(value)
+			}
+		}
+	}
+	return merged
+}
+
+// clone also makes whole numbers integers. YAML and Helm's records give floats,
+// which a template would print as 1e+06.
+func clone(value any) any {
+	switch value := value.(type) {
+	case Tree:
+		return Merge(value)
+	case []any:
+		list := make([]any, len(value))
+		for i, item := range value {
+			list[i] = clone(item)
+		}
+		return list
+	case float64:
+		if value == math.Trunc(value) && math.Abs(value) <= 1<<53 {
+			return int64(value)
+		}
+	}
+	return value
+}
+
+// Get returns the value at path, or the zero value if there is no T there.
+func Get[T any](tree Tree, path string) T {
+	parent, key := descend(tree, path, false)
+	value, _ := parent[key].(T)
+	return value
+}
+
+// Set puts a value at path.
+func Set(tree Tree, path string, value any) {
+	parent, key := descend(tree, path, true)
+	parent[key] = value
+}
+
+// Default puts a value at path unless something is there.
+func Default(tree Tree, path string, value any) {
+	parent, key := descend(tree, path, true)
+	if _, ok := parent[key]; !ok {
+		parent[key] = value
+	}
+}
+
+// Take removes and returns the value at path, with any branch that it leaves empty.
+func Take(tree Tree, path string) (any, bool) {
+	key, rest, nested := strings.Cut(path, ".")
+	if !nested {
+		value, ok := tree[key]
+		delete(tree, key)
+		return value, ok
+	}
+	branch, _ := tree[key].(Tree)
+	value, ok := Take(branch, rest)
+	if ok && len(branch) == 0 {
+		delete(tree, key)
+	}
+	return value, ok
+}
+
+func descend(tree Tree, path string, create bool) (parent Tree, key string) {
+	keys := strings.Split(path, ".")
+	for _, key := range keys[:len(keys)-1] {
+		branch, ok := tree[key].(Tree)
+		if !ok && create {
+			branch = Tree{}
+			tree[key] = branch
+		}
+		tree = branch
+	}
+	return tree, keys[len(keys)-1]
+}
+
+func sortedKeys(tree Tree) []string { return slices.Sorted(maps.Keys(tree)) }
