@@ -194,6 +194,18 @@ func TestVariableProblemsComeTogether(t *testing.T) {
 	})
 }
 
+func TestTheLongestPrefix(t *testing.T) {
+	prefix := strings.Repeat("p", 33)
+	c := mustLoad(t, roleVars, "openshift_gcp_prefix="+prefix)
+	equal(t, len(c.Router.HealthCheck), 63)
+	// Live templates carry these stems, so they may never change.
+	equal(t, c.Groups[2].TemplateStem(), prefix+"instance-tem-1d78f918")
+	equal(t, c.Groups[3].TemplateStem(), prefix+"instance-tem-a5219458")
+	equal(t, c.Groups[3].Template, prefix+"instance-template-node-flex")
+	equal(t, mustLoad(t, roleVars).Groups[3].TemplateStem(), "demo-instance-template-node-flex")
+	equal(t, len(mustLoad(t, "../../examples/okd.yaml", "prefix="+prefix).Router.HealthCheck), 63)
+}
+
 func TestEachVariableProblemIsSaidOnce(t *testing.T) {
 	const least = "openshift_gcp_prefix: demo-\nopenshift_gcp_project: demo-project\npublic_hosted_zone: example.com\nwildcard_zone: apps.example.com\n"
 	for override, want := range map[string]string{

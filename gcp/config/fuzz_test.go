@@ -26,7 +26,7 @@ func FuzzLoad(f *testing.F) {
 		}
 		names := []string{c.Network.Name, c.API.HealthCheck, c.API.PortName}
 		for _, g := range c.Groups {
-			names = append(append(names, g.Manager, g.Template), g.Tags...)
+			names = append(append(names, g.Manager, g.Template, g.TemplateStem()+"-0123abcd"), g.Tags...)
 		}
 		for _, rule := range c.Rules {
 			names = append(append(append(names, rule.Name), rule.SourceTags...), rule.TargetTags...)

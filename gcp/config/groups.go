@@ -2,6 +2,8 @@ package config
 
 import (
 	"cmp"
+	"crypto/sha256"
+	"fmt"
 	"maps"
 	"math"
 	"regexp"
@@ -12,9 +14,8 @@ import (
 const (
 	// A group's name is also its base instance name, which has a lower limit.
 	maxManagerLength = 58
-	// A template that replaces another is named by this much of the first one's
-	// name, a dash and eight hexadecimal digits.
-	templateStemLength = 54
+	// digestLength is that of a dash and eight hexadecimal digits.
+	digestLength = 9
 
 	maxGroups = 100
 	maxTags   = 64
@@ -45,17 +46,26 @@ func (r *resolver) groups() {
 	}
 }
 
+// TemplateStem starts the name of each template that replaces the group's
+// first, and leaves room for a dash and eight hexadecimal digits. No two
+// groups of a cluster have the same.
+func (g Group) TemplateStem() string {
+	const room = maxNameLength - digestLength
+	if len(g.Template) <= room {
+		return g.Template
+	}
+	// Cutting alone would give node and node-flex one stem under a long prefix.
+	return fmt.Sprintf("%s-%.4x", g.Template[:room-digestLength], sha256.Sum256([]byte(g.Template)))
+}
+
 var contentSuffix = regexp.MustCompile(`-[0-9a-f]{8}$`)
 
 func checkApart(s groupSection, g, earlier Group) {
-	stem := func(template string) string { return template[:min(len(template), templateStemLength)] }
-	replaces := func(a, b Group) bool { return contentSuffix.ReplaceAllString(a.Template, "") == stem(b.Template) }
+	replaces := func(a, b Group) bool { return contentSuffix.ReplaceAllString(a.Template, "") == b.TemplateStem() }
 	switch {
 	case g.Name == earlier.Name:
 		s.Name.at.Errorf("another group has the name %q", g.Name)
-	case stem(g.Template) == stem(earlier.Template):
-		s.Name.at.Errorf("the templates %q and %q must differ within their first %d characters; shorten the prefix or a name", earlier.Template, g.Template, templateStemLength)
-	case replaces(g, earlier) || replaces(earlier, g):
+	case g.TemplateStem() == earlier.TemplateStem(), replaces(g, earlier), replaces(earlier, g):
 		s.Name.at.Errorf("one of the templates %q and %q would be taken for a later version of the other", earlier.Template, g.Template)
 	case g.Manager == earlier.Manager:
 		s.Suffix.orElse(s.Name).at.Errorf("the group %q also makes the name %q", earlier.Name, g.Manager)

@@ -2,10 +2,10 @@ package config
 
 import (
 	"encoding/json"
-	"flag"
 	"go/ast"
 	"go/parser"
 	"go/token"
+	"os"
 	"path/filepath"
 	"reflect"
 	"strings"
@@ -16,8 +16,6 @@ import (
 	validator "github.com/santhosh-tekuri/jsonschema/v6"
 	"go.yaml.in/yaml/v3"
 )
-
-var update = flag.Bool("update", false, "rewrite schema.json")
 
 // JSONSchemaAlias makes the generator describe a setting as its value.
 func (setting[T]) JSONSchemaAlias() any { return *new(T) }
@@ -72,7 +70,7 @@ func generateSchema(t *testing.T) string {
 }
 
 func TestSchemaIsCurrent(t *testing.T) {
-	if generated := generateSchema(t); *update {
+	if generated := generateSchema(t); os.Getenv("UPDATE_DOCS") != "" {
 		writeFile(t, "schema.json", generated)
 	} else if generated != Schema() {
 		t.Error("schema.json is stale; run `make docs`")
