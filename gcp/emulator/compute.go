@@ -3,7 +3,6 @@ package emulator
 import (
 	"encoding/json"
 	"net/http"
-	"reflect"
 	"slices"
 	"strings"
 )
@@ -110,11 +109,11 @@ type listReply[Items any] struct {
 }
 
 func (s *Server) selectPage(c *call, k key, prefix string) (page[*resource], *apiError) {
-	f, e := parseFilter(c.query.Get("filter"), reflect.TypeOf(k.kind.blank()))
+	keep, e := parseFilter(c.query.Get("filter"), k.kind)
 	if e != nil {
 		return page[*resource]{}, e
 	}
-	return pageOf(s, c, k.project.resources[k.kind.name], prefix, computePageSize, func(r *resource) bool { return r.matches(f) })
+	return pageOf(s, c, k.project.resources[k.kind.name], prefix, computePageSize, keep)
 }
 
 func (s *Server) list(c *call, in *resource) ([]byte, *apiError) {

@@ -19,19 +19,24 @@ type filterParser struct {
 	doc          reflect.Type
 	depth        int
 	regex, plain bool
-	failed       bool
+	// derived is set once a term names a field that a refresh may change.
+	derived bool
+	failed  bool
 }
 
-func parseFilter(text string, doc reflect.Type) (filter, *apiError) {
+func parseFilter(text string, k *kind) (func(*resource) bool, *apiError) {
 	if strings.TrimSpace(text) == "" {
-		return func(reflect.Value) bool { return true }, nil
+		return func(*resource) bool { return true }, nil
 	}
-	p := &filterParser{rest: text, doc: doc}
+	p := &filterParser{rest: text, doc: reflect.TypeOf(k.blank())}
 	f := p.all()
 	if p.failed || p.rest != "" || p.regex && p.plain {
 		return nil, invalid("filter", text, "Invalid list filter expression.")
 	}
-	return f, nil
+	if p.derived {
+		return func(r *resource) bool { return f(reflect.ValueOf(r.current())) }, nil
+	}
+	return func(r *resource) bool { return f(reflect.ValueOf(r.doc)) }, nil
 }
 
 func (p *filterParser) take(token string) bool {
@@ -78,7 +83,7 @@ func (p *filterParser) term() filter {
 		return nil
 	}
 	path := strings.Split(p.rest[:end], ".")
-	p.rest = p.rest[end:]
+	p.rest, p.derived = p.rest[end:], p.derived || path[0] != "name" && path[0] != "description"
 	match, negated := p.comparison()
 	field := p.field(p.doc, path, match)
 	return func(doc reflect.Value) bool { return field(doc) != negated }
@@ -145,6 +150,9 @@ func (p *filterParser) pattern() func(string) bool {
 	}
 	// Looking for a literal first keeps thousands of strangers' resources cheap.
 	literal := longestLiteral(tree)
+	if literal == pattern {
+		return func(got string) bool { return got == literal }
+	}
 	return func(got string) bool { return strings.Contains(got, literal) && whole.MatchString(got) }
 }
 

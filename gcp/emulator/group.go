@@ -69,6 +69,10 @@ func admitGroupManager(d *draft, m *compute.InstanceGroupManager) {
 		}
 	}
 
+	// An empty value clears the policies, and is not echoed.
+	if m.ResourcePolicies != nil && m.ResourcePolicies.WorkloadPolicy == "" {
+		m.ResourcePolicies = nil
+	}
 	fill(&m.ListManagedInstancesResults, "PAGELESS")
 	fill(&m.StandbyPolicy, &compute.InstanceGroupManagerStandbyPolicy{Mode: "MANUAL"})
 	fill(&m.InstanceLifecyclePolicy, &compute.InstanceGroupManagerInstanceLifecyclePolicy{DefaultActionOnFailure: "REPAIR", ForceUpdateOnRepair: "NO"})
@@ -267,6 +271,11 @@ func (s *Server) listErrors(c *call, r *resource) ([]byte, *apiError) {
 	}
 	found, e := pageOf(s, c, &r.group.errors, "", computePageSize, nil)
 	return encode(compute.InstanceGroupManagersListErrorsResponse{Items: found.items, NextPageToken: found.next}), e
+}
+
+// autoscalers is always empty. gcloud lists it whenever it shows a group.
+func autoscalers() *kind {
+	return define[compute.Autoscaler](kind{name: "autoscalers", singular: "autoscaler", scopes: []string{"zones"}}, nil)
 }
 
 func instanceGroups() *kind {

@@ -99,3 +99,14 @@ func TestVMsJoinTheirBalancers(t *testing.T) {
 	c.expect("", "POST", "Z/instanceGroupManagers/demo-ig-m/setTargetPools", `{}`)
 	c.expect("", "DELETE", pool, "")
 }
+
+func TestFilterSeesAGroupsLiveStatus(t *testing.T) {
+	c := withCluster(t, frozen)
+	unstable := func() int {
+		return len(get[compute.InstanceGroupManagerList](c, "Z/instanceGroupManagers?filter=status.isStable%3Dfalse").Items)
+	}
+	c.Settle()
+	equal(t, "unstable groups", unstable(), 0)
+	call[compute.Operation](c, "POST", nodes+"/resize?size=4", "")
+	equal(t, "unstable groups during a resize", unstable(), 1)
+}

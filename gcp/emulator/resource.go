@@ -5,7 +5,6 @@ import (
 	"encoding/base64"
 	"encoding/binary"
 	"maps"
-	"reflect"
 	"slices"
 	"strconv"
 	"strings"
@@ -181,8 +180,6 @@ func (r *resource) current() document {
 	}
 	return r.doc
 }
-
-func (r *resource) matches(f filter) bool { return f(reflect.ValueOf(r.current())) }
 
 func (r *resource) render() []byte {
 	if doc := r.current(); r.rendered == nil {
