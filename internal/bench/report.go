@@ -62,6 +62,8 @@ type Row struct {
 	// AtMost is the target for the median: of the ratio to Base if there is one,
 	// else of Ours. Zero means no target.
 	AtMost float64 `json:"atMost,omitempty"`
+	// Charted puts the row, which must have a Base, in the chart.
+	Charted bool `json:"charted,omitempty"`
 }
 
 // Ratios divides Ours by Base: run by run if they are as many, else by Base's median.
