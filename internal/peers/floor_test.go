@@ -1,0 +1,39 @@
+package peers
+
+import (
+	"os"
+	"testing"
+	"time"
+
+	"github.com/clusterkit/clusterkit/gcp/emulator"
+)
+
+func TestFloors(t *testing.T) {
+	text, err := os.ReadFile("../../testdata/gcp/latency.json")
+	if err != nil {
+		t.Fatal(err)
+	}
+	model, err := emulator.ParseLatency(text, 1)
+	if err != nil {
+		t.Fatal(err)
+	}
+	const tenth = time.Second / 10
+	if got, want := FloorsOf(model), (Floors{809 * tenth, 697 * tenth, 684 * tenth}); got != want {
+		t.Errorf("got %v, want %v", got, want)
+	}
+	// With a quick network, the backend service is the longest chain both ways.
+	model["networkAutoMode"] = 0
+	if got, want := FloorsOf(model), (Floors{462 * tenth, 392 * tenth, 392 * tenth}); got != want {
+		t.Errorf("with a quick network: got %v, want %v", got, want)
+	}
+}
+
+func TestDepthCountsRequestsInARow(t *testing.T) {
+	var requests []emulator.Request
+	for _, span := range [][2]int64{{0, 9}, {0, 2}, {1, 3}, {3, 5}, {4, 6}, {6, 8}} {
+		requests = append(requests, emulator.Request{Start: time.Unix(span[0], 0), End: time.Unix(span[1], 0)})
+	}
+	if got := Depth(requests); got != 3 {
+		t.Errorf("depth %d, want 3", got)
+	}
+}
