@@ -159,6 +159,16 @@ func (s *Set) Override(name, text, flag string) {
 	s.root.put(name, &node{kind: scalar, at: position{flag: flag}, text: text, literal: true, weight: nodeWeight + len(text)})
 }
 
+// OverrideList sets a variable to a list of a flag's literal texts.
+func (s *Set) OverrideList(name string, texts []string, flag string) {
+	value := &node{kind: list, at: position{flag: flag}, weight: nodeWeight}
+	for _, text := range texts {
+		item := &node{kind: scalar, at: value.at, text: text, literal: true, weight: nodeWeight + len(text)}
+		value.items, value.weight = append(value.items, item), value.weight+item.weight
+	}
+	s.root.put(name, value)
+}
+
 // Root is the mapping of everything that the files and overrides set.
 func (s *Set) Root() Value { return Value{set: s, node: s.root, at: s.root.at} }
 

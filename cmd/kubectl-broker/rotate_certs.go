@@ -1,0 +1,42 @@
+package main
+
+import (
+	"github.com/spf13/cobra"
+
+	"github.com/clusterkit/clusterkit/cmd/internal/plugincmd"
+	"github.com/clusterkit/clusterkit/kube"
+	"github.com/clusterkit/clusterkit/plugins/broker"
+)
+
+func rotateCertsCommand(p *plugincmd.Plugin) *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "rotate-certs",
+		Short: "Renew both certificate chains and the registration's caBundle",
+		Long: `Renew both certificate chains and the registration's caBundle.
+
+Every party first trusts the new CAs too, then presents its new certificate, and
+only then drops the old CAs. The pods restart at each step. It is safe to
+interrupt: a second run finishes the same rotation.`,
+		Example: `  kubectl broker rotate-certs
+  kubectl broker rotate-certs --certs-dir ./renewed`,
+		Args: cobra.NoArgs,
+	}
+	write := plugincmd.WriteFlags(cmd)
+	_ = cmd.Flags().MarkHidden("wait") // fails only for a missing flag
+	dir := cmd.Flags().String("certs-dir", "", "a `folder` of certificates to move to, in place of generated ones")
+	complete(cmd, "certs-dir", directories)
+	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
+		supplied, err := broker.ReadCerts(*dir)
+		if err != nil {
+			return err
+		}
+		c, err := p.Connect(cmd.Context())
+		if err != nil {
+			return err
+		}
+		return p.Write(write, func(opts kube.Options) ([]kube.Change, error) {
+			return broker.RotateCerts(cmd.Context(), c, p.Namespace(""), supplied, opts)
+		})
+	}
+	return cmd
+}

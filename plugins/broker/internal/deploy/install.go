@@ -1,0 +1,187 @@
+package deploy
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"k8s.io/apimachinery/pkg/api/resource"
+
+	"github.com/clusterkit/clusterkit/kube"
+	"github.com/clusterkit/clusterkit/plugins/broker/internal/objects"
+	"github.com/clusterkit/clusterkit/plugins/broker/internal/pki"
+	"github.com/clusterkit/clusterkit/plugins/broker/internal/settings"
+)
+
+// Request is what a user asks to have installed.
+type Request struct {
+	settings.Settings
+	// Namespace may be empty: see Locate.
+	Namespace string
+	// Supplied holds the chains that the user brings.
+	Supplied pki.Set
+	// Register is nil to register only if there is a Service Catalog.
+	Register *bool
+}
+
+// rollout is one pass over the broker's objects.
+type rollout struct {
+	*site
+	spec     objects.Spec
+	register bool
+	opts     kube.Options
+	// replaced are the changes made to what the role left.
+	replaced []kube.Change
+}
+
+// Install brings the broker in line with req.
+func Install(ctx context.Context, c *kube.Cluster, req Request, opts kube.Options) ([]kube.Change, error) {
+	r, checks, err := prepare(ctx, c, req, opts)
+	if err != nil {
+		return nil, err
+	}
+	return r.run(ctx, checks...)
+}
+
+// Check runs the checks that Install would.
+func Check(ctx context.Context, c *kube.Cluster, req Request, opts kube.Options) ([]kube.CheckResult, error) {
+	r, checks, err := prepare(ctx, c, req, opts)
+	if err != nil {
+		return nil, err
+	}
+	return c.Preflight(ctx, r.workload(checks), r.opts)
+}
+
+// Manifest returns the objects of a first install. It needs no cluster.
+func Manifest(ctx context.Context, req Request, platform kube.Platform) ([]kube.Object, error) {
+	empty := &site{Cluster: &kube.Cluster{Platform: platform}, namespace: cmp.Or(req.Namespace, objects.App)}
+	r := &rollout{site: empty, register: req.Register != nil && *req.Register}
+	if r.register && r.onOpenShift() {
+		return nil, errors.New("a registration holds OpenShift's service CA, which only the cluster knows; leave out --register, or use install")
+	}
+	var err error
+	if r.spec, err = empty.wanted(req); err != nil {
+		return nil, err
+	}
+	return r.workload(nil).Objects(ctx)
+}
+
+func prepare(ctx context.Context, c *kube.Cluster, req Request, opts kube.Options) (*rollout, []kube.Check, error) {
+	ctx, cancel := deadline(ctx, opts)
+	defer cancel()
+	s, err := survey(ctx, c, req.Namespace)
+	if err != nil {
+		return nil, nil, err
+	}
+	r := &rollout{site: s, opts: opts, register: s.hasCatalog && (req.Register == nil || *req.Register)}
+	r.opts.Adopt = opts.Adopt || s.madeByRole()
+	if r.spec, err = s.wanted(req); err != nil {
+		return nil, nil, err
+	}
+	return r, r.checks(req.Register), nil
+}
+
+func deadline(ctx context.Context, opts kube.Options) (context.Context, context.CancelFunc) {
+	if opts.Timeout == 0 {
+		opts.Timeout = kube.DefaultTimeout
+	}
+	return context.WithTimeoutCause(ctx, opts.Timeout, fmt.Errorf("timed out after %s", opts.Timeout))
+}
+
+// wanted joins a request with what must be kept of the live installation.
+func (s *site) wanted(req Request) (objects.Spec, error) {
+	spec := s.spec(req.Settings)
+	loginErr := setLogin(&spec)
+	fresh, err := generate(spec, req.Supplied, time.Now())
+	if err != nil || loginErr != nil {
+		return spec, errors.Join(loginErr, err)
+	}
+	spec.Certs = repair(spec, fresh, time.Now())
+	if req.Supplied.Serving.CA != nil {
+		spec.Certs.Serving = fresh.Serving
+	}
+	if req.Supplied.Client.CA != nil {
+		spec.Certs.Client = fresh.Client
+	}
+	return spec, nil
+}
+
+// spec is the installation with these settings and the live secrets.
+func (s *site) spec(chosen settings.Settings) objects.Spec {
+	spec := objects.Spec{
+		Settings: chosen, Namespace: s.namespace, OpenShift: s.onOpenShift(),
+		Certs: s.certs(), Login: objects.LoginIn(s.live[objects.RegistrySecret]),
+	}
+	// A claim can neither shrink nor lose its class.
+	if claim := s.live[objects.Claim]; claim != nil {
+		size := text(claim, "spec", "resources", "requests", "storage")
+		live, liveErr := resource.ParseQuantity(size)
+		asked, askedErr := resource.ParseQuantity(spec.Storage.Size)
+		if liveErr == nil && askedErr == nil && live.Cmp(asked) > 0 {
+			spec.Storage.Size = size
+		}
+		if spec.Storage.Class == "" && s.recorded != nil && s.recorded.Storage.Class == text(claim, "spec", "storageClassName") {
+			spec.Storage.Class = s.recorded.Storage.Class
+		}
+	}
+	return spec
+}
+
+// setLogin replaces the stored login with the one given, if any.
+func setLogin(spec *objects.Spec) error {
+	given, registry := spec.Registry.Login, objects.RegistryID(spec.Registry)
+	switch {
+	case given == nil:
+	case *given == settings.Login{}:
+		spec.Login = objects.StoredLogin{}
+	case given.Password != "":
+		spec.Login = objects.StoredLogin{Login: *given, Registry: registry}
+	case given.User == spec.Login.User && spec.Login.Password != "" && slices.Contains([]string{"", registry}, spec.Login.Registry):
+		spec.Login.Registry = registry
+	default:
+		return fmt.Errorf("registry user %s needs a password; give it with --registry-password-file", given.User)
+	}
+	return nil
+}
+
+func (r *rollout) run(ctx context.Context, checks ...kube.Check) ([]kube.Change, error) {
+	changes, err := r.Install(ctx, r.workload(checks), r.opts)
+	if err == nil && r.opts.DryRun {
+		err = r.replaceDeploymentConfigs(ctx)
+	}
+	return append(changes, r.replaced...), err
+}
+
+func (r *rollout) workload(checks []kube.Check) kube.Workload {
+	stages := []kube.Stage{{Name: "foundation", Objects: r.spec.Foundation()}}
+	if r.onOpenShift() {
+		stages = append(stages, kube.Stage{Name: "service CA", Before: func(ctx context.Context) error {
+			// The old pods go only once the new ones can start.
+			if err := r.awaitServiceCA(ctx); err != nil {
+				return err
+			}
+			return r.replaceDeploymentConfigs(ctx)
+		}})
+	}
+	// etcd comes first, because the broker exits if it cannot reach it.
+	stages = append(stages, r.podStage("etcd", objects.Spec.EtcdObjects), r.podStage("broker", objects.Spec.BrokerObjects))
+	if r.register {
+		stages = append(stages, r.podStage("registration", func(spec objects.Spec) []kube.Object {
+			return []kube.Object{spec.RegistrationObject()}
+		}))
+	}
+	return kube.Workload{Name: workloadName, Namespace: r.namespace, Stages: stages, Checks: checks, Needs: r.roleNeeds(), Record: r.spec.Record()}
+}
+
+// podStage is a stage whose objects depend on the serving certificates, which
+// on OpenShift appear only after the foundation.
+func (r *rollout) podStage(name string, build func(objects.Spec) []kube.Object) kube.Stage {
+	stage := kube.Stage{Name: name, Objects: build(r.spec)}
+	if r.onOpenShift() {
+		stage.Late = func(context.Context) ([]kube.Object, error) { return build(r.spec), nil }
+	}
+	return stage
+}

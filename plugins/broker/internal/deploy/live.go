@@ -1,0 +1,197 @@
+// Package deploy installs, inspects and removes the broker.
+package deploy
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+
+	"golang.org/x/sync/errgroup"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/util/validation"
+
+	"github.com/clusterkit/clusterkit/kube"
+	"github.com/clusterkit/clusterkit/plugins/broker/internal/objects"
+	"github.com/clusterkit/clusterkit/plugins/broker/internal/pki"
+	"github.com/clusterkit/clusterkit/plugins/broker/internal/settings"
+)
+
+const workloadName = "broker"
+
+// site is a namespace of a cluster, and what it held before any write.
+type site struct {
+	*kube.Cluster
+	namespace string
+	// inventory and recorded are nil if we have never installed here.
+	inventory *kube.Inventory
+	recorded  *settings.Settings
+	// live is keyed by name. No two of the objects that it holds share one.
+	live map[string]*unstructured.Unstructured
+	// catalogErr is set when Service Catalog's API is registered but does not answer.
+	hasCatalog bool
+	catalogErr error
+}
+
+func (s *site) ref(apiVersion, kind, name string) kube.Ref {
+	return kube.Ref{APIVersion: apiVersion, Kind: kind, Namespace: s.namespace, Name: name}
+}
+
+func (s *site) secret(name string) kube.Ref { return s.ref("v1", "Secret", name) }
+
+func (s *site) servingRefs() []kube.Ref {
+	return []kube.Ref{s.ref("v1", "ConfigMap", objects.ServingCA), s.secret(objects.BrokerTLS), s.secret(objects.EtcdTLS)}
+}
+
+func (s *site) onOpenShift() bool { return s.Platform == kube.OpenShift }
+
+// CheckNamespace says why the broker cannot be in namespace, which may be empty.
+func CheckNamespace(namespace string) error {
+	if namespace != "" && len(validation.IsDNS1123Label(namespace)) > 0 {
+		return fmt.Errorf("namespace %q must be at most 63 lower-case letters, digits and '-'", namespace)
+	}
+	return nil
+}
+
+// Locate returns namespace or, if that is empty, the one that holds the broker
+// or its kept data. A cluster has one broker at most, since its roles have fixed names.
+func Locate(ctx context.Context, c *kube.Cluster, namespace string) (string, error) {
+	if namespace != "" {
+		return namespace, CheckNamespace(namespace)
+	}
+	inventories, err := c.Inventories(ctx)
+	if err != nil {
+		return objects.App, unlessForbidden(err)
+	}
+	var kept []string
+	for _, inventory := range inventories {
+		switch {
+		case inventory.Name != workloadName:
+		case !inventory.Uninstalled:
+			return inventory.Namespace, nil
+		default:
+			kept = append(kept, inventory.Namespace)
+		}
+	}
+	if len(kept) == 1 {
+		return kept[0], nil
+	}
+	return objects.App, nil
+}
+
+// survey reads all that the wanted objects depend on.
+func survey(ctx context.Context, c *kube.Cluster, namespace string) (*site, error) {
+	namespace, err := Locate(ctx, c, namespace)
+	if err != nil {
+		return nil, err
+	}
+	s := &site{Cluster: c, namespace: namespace, live: map[string]*unstructured.Unstructured{}}
+	refs := append(s.servingRefs(),
+		s.secret(objects.ClientCASecret), s.secret(objects.ClientSecret), s.secret(objects.RegistrySecret),
+		s.ref("v1", "ConfigMap", objects.Config), s.ref("v1", "PersistentVolumeClaim", objects.Claim),
+	)
+	if s.onOpenShift() {
+		refs = append(refs, s.deploymentConfig(objects.Broker), s.deploymentConfig(objects.Etcd))
+	}
+	var group errgroup.Group
+	var registration *unstructured.Unstructured
+	group.Go(func() error { return s.read(ctx, refs...) })
+	group.Go(func() (err error) {
+		if s.hasCatalog, s.catalogErr = c.Serves(ctx, objects.CatalogAPI, objects.RegistrationRef.Kind); s.hasCatalog {
+			registration, err = c.Get(ctx, objects.RegistrationRef)
+		}
+		return unlessForbidden(err)
+	})
+	group.Go(func() (err error) {
+		if s.inventory, err = c.Inventory(ctx, namespace, workloadName); s.inventory != nil {
+			s.recorded = new(settings.Settings)
+			*s.recorded, err = settings.FromRecord(s.inventory.Record)
+		}
+		return unlessForbidden(err)
+	})
+	err = group.Wait()
+	s.live[objects.Registration] = registration
+	return s, err
+}
+
+// unlessForbidden leaves a refusal to the permissions check, which names all
+// missing rights at once, and without which nothing is written.
+func unlessForbidden(err error) error {
+	if apierrors.IsForbidden(err) {
+		return nil
+	}
+	return err
+}
+
+func (s *site) read(ctx context.Context, refs ...kube.Ref) error {
+	found := make([]*unstructured.Unstructured, len(refs))
+	var group errgroup.Group
+	for i, ref := range refs {
+		group.Go(func() (err error) {
+			found[i], err = s.Get(ctx, ref)
+			return unlessForbidden(err)
+		})
+	}
+	err := group.Wait()
+	for i, ref := range refs {
+		s.live[ref.Name] = found[i]
+	}
+	return err
+}
+
+func (s *site) certs() pki.Set { return objects.CertsIn(s.live) }
+
+func notInstalled(namespace string) error {
+	return fmt.Errorf("no broker is installed in namespace %s; run 'kubectl broker install'", namespace)
+}
+
+// Installed returns the settings of the broker in namespace.
+func Installed(ctx context.Context, c *kube.Cluster, namespace string) (settings.Settings, error) {
+	inventory, err := c.Inventory(ctx, namespace, workloadName)
+	if err != nil {
+		return settings.Settings{}, err
+	}
+	if inventory == nil || inventory.Uninstalled {
+		return settings.Settings{}, notInstalled(namespace)
+	}
+	return settings.FromRecord(inventory.Record)
+}
+
+// surveyInstalled is survey for a broker that must be there. It also returns that broker.
+func surveyInstalled(ctx context.Context, c *kube.Cluster, namespace string) (*site, objects.Spec, error) {
+	namespace, err := Locate(ctx, c, namespace)
+	if err != nil {
+		return nil, objects.Spec{}, err
+	}
+	installed, err := Installed(ctx, c, namespace)
+	if err != nil {
+		return nil, objects.Spec{}, err
+	}
+	s, err := survey(ctx, c, namespace)
+	if err != nil {
+		return nil, objects.Spec{}, err
+	}
+	return s, s.spec(installed), nil
+}
+
+func (s *site) registered() bool {
+	return s.inventory != nil && slices.Contains(s.inventory.Objects, objects.RegistrationRef)
+}
+
+func text(live *unstructured.Unstructured, path ...string) string {
+	if live == nil {
+		return ""
+	}
+	value, _, _ := unstructured.NestedString(live.Object, path...)
+	return value
+}
+
+// someOf lists the first few names.
+func someOf(names []string) string {
+	const most = 5
+	if len(names) > most {
+		return fmt.Sprintf("%s and %d more", strings.Join(names[:most], ", "), len(names)-most)
+	}
+	return strings.Join(names, ", ")
+}

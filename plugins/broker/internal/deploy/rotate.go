@@ -1,0 +1,133 @@
+package deploy
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/clusterkit/clusterkit/kube"
+	"github.com/clusterkit/clusterkit/plugins/broker/internal/objects"
+	"github.com/clusterkit/clusterkit/plugins/broker/internal/pki"
+)
+
+// The new chains wait in a Secret until the rotation ends, so that a second run finishes the same one.
+const (
+	rotationSecret = "asb-next-certs"
+	rotationKey    = "certificates.json"
+	rotationFormat = "1"
+)
+
+// rotation is the order that keeps every party trusting every other, wherever
+// it is cut short: trust the new CAs too, present the new certificates, and
+// only then drop the old CAs. Each step is harmless to repeat after a later one.
+var rotation = []struct {
+	name string
+	take func(live *pki.Set, next pki.Set)
+}{
+	{"trusting the new CAs", func(live *pki.Set, next pki.Set) {
+		live.Serving.CA = pki.Union(live.Serving.CA, next.Serving.CA)
+		live.Client.CA = pki.Union(live.Client.CA, next.Client.CA)
+	}},
+	{"presenting the new certificates", func(live *pki.Set, next pki.Set) {
+		live.Serving.Broker, live.Serving.Etcd = next.Serving.Broker, next.Serving.Etcd
+		live.Client.Broker = next.Client.Broker
+	}},
+	{"dropping the old CAs", func(live *pki.Set, next pki.Set) { *live = next }},
+}
+
+// RotateCerts replaces both chains, with those supplied or else new ones.
+func RotateCerts(ctx context.Context, c *kube.Cluster, namespace string, supplied pki.Set, opts kube.Options) ([]kube.Change, error) {
+	if opts.NoWait {
+		return nil, errors.New("a rotation is safe only if each step waits for the pods; leave out --wait=false")
+	}
+	ctx, cancel := deadline(ctx, opts)
+	defer cancel()
+	s, spec, err := surveyInstalled(ctx, c, namespace)
+	if err != nil {
+		return nil, err
+	}
+	r := &rollout{site: s, spec: spec, register: s.registered() && (s.hasCatalog || s.catalogErr != nil), opts: opts}
+	// A certificate that another tool wrote must not be left behind with the old CA.
+	r.opts.Adopt = true
+	next, err := r.nextCerts(ctx, supplied)
+	if err != nil {
+		return nil, err
+	}
+	r.spec.Certs = repair(r.spec, next, time.Now())
+
+	var changes []kube.Change
+	for i, step := range rotation {
+		if r.onOpenShift() && i == 1 {
+			if err := r.signAgain(ctx); err != nil {
+				return changes, err
+			}
+		}
+		if r.onOpenShift() {
+			next.Serving = r.spec.Certs.Serving
+		}
+		step.take(&r.spec.Certs, next)
+		if !opts.DryRun {
+			opts.Report(kube.Note, "", fmt.Sprintf("Step %d of %d: %s", i+1, len(rotation), step.name))
+		}
+		more, err := r.run(ctx)
+		if changes = mergeChanges(changes, more); err != nil {
+			return changes, fmt.Errorf("%s (run rotate-certs again to finish): %w", step.name, err)
+		}
+	}
+	_, err = r.Delete(ctx, []kube.Ref{r.secret(rotationSecret)}, opts)
+	return changes, err
+}
+
+// nextCerts returns the chains of the rotation under way, starting one if need be.
+func (r *rollout) nextCerts(ctx context.Context, supplied pki.Set) (pki.Set, error) {
+	var next pki.Set
+	pending, err := r.Get(ctx, r.secret(rotationSecret))
+	if err != nil {
+		return next, err
+	}
+	if pending != nil {
+		if format := string(objects.Data(pending, "format")); format != rotationFormat {
+			return next, fmt.Errorf("the rotation in Secret %s has format %q, and this plugin reads format %s: upgrade the plugin", rotationSecret, format, rotationFormat)
+		}
+		if err := json.Unmarshal(objects.Data(pending, rotationKey), &next); err != nil {
+			return next, fmt.Errorf("the rotation in Secret %s is damaged; delete it to start afresh: %w", rotationSecret, err)
+		}
+	}
+	if supplied.Serving.CA != nil {
+		next.Serving = supplied.Serving
+	}
+	if supplied.Client.CA != nil {
+		next.Client = supplied.Client
+	}
+	if next, err = generate(r.spec, next, time.Now()); err != nil {
+		return next, err
+	}
+	encoded, err := json.Marshal(next)
+	if err != nil {
+		return next, err
+	}
+	_, err = r.Apply(ctx, kube.FieldManager, []kube.Object{kube.Typed(&corev1.Secret{
+		ObjectMeta: metav1.ObjectMeta{Name: rotationSecret, Namespace: r.namespace},
+		Data:       map[string][]byte{"format": []byte(rotationFormat), rotationKey: encoded},
+	})}, r.opts)
+	return next, err
+}
+
+// mergeChanges keeps one change for each object: the first that wrote to it.
+func mergeChanges(changes, more []kube.Change) []kube.Change {
+	for _, change := range more {
+		i := slices.IndexFunc(changes, func(c kube.Change) bool { return c.Ref == change.Ref })
+		if i < 0 {
+			changes = append(changes, change)
+		} else if !changes[i].Action.Writes() {
+			changes[i] = change
+		}
+	}
+	return changes
+}

@@ -1,0 +1,123 @@
+package deploy
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+
+	"github.com/clusterkit/clusterkit/kube"
+	"github.com/clusterkit/clusterkit/plugins/broker/internal/objects"
+	"github.com/clusterkit/clusterkit/plugins/broker/internal/records"
+)
+
+// Uninstall removes the broker: its registration first, then its stages
+// backwards. Unless force is set, it refuses while there are instances.
+func Uninstall(ctx context.Context, c *kube.Cluster, namespace string, force bool, opts kube.Options) ([]kube.Change, error) {
+	ctx, cancel := deadline(ctx, opts)
+	defer cancel()
+	s, err := survey(ctx, c, namespace)
+	if err != nil {
+		return nil, err
+	}
+	if s.inventory == nil && s.madeByRole() {
+		return nil, fmt.Errorf("the broker in %s was installed by the Ansible role; 'kubectl broker install' takes it over, and it can then be uninstalled", s.namespace)
+	}
+	w := kube.Workload{
+		Name: workloadName, Namespace: s.namespace,
+		Residue: []kube.Ref{s.secret(records.Glob), s.secret(rotationSecret)},
+	}
+	for _, kind := range objects.StoredKinds {
+		w.Residue = append(w.Residue, s.ref(objects.StorageAPI, kind, "*"))
+	}
+	if !force && s.inventory != nil && (!s.inventory.Uninstalled || opts.DeleteData) {
+		w.Checks = []kube.Check{{
+			ID: "instances", Severity: kube.Fatal, Run: s.checkNoInstances,
+			Summary: "no instance depends on the broker",
+			Remedy:  "deprovision them first; --force leaves them running, and a new install serves them again unless the data is deleted",
+		}}
+	}
+	changes, err := c.Uninstall(ctx, w, opts)
+	if err != nil || !opts.DeleteData || s.inventory == nil {
+		return changes, err
+	}
+	more, err := s.deleteRecords(ctx, changes, opts)
+	return append(changes, more...), err
+}
+
+// deleteRecords clears what no inventory lists from a namespace that stays.
+func (s *site) deleteRecords(ctx context.Context, done []kube.Change, opts kube.Options) ([]kube.Change, error) {
+	if slices.ContainsFunc(done, func(c kube.Change) bool { return c.Kind == "Namespace" && c.Action == kube.Deleted }) {
+		return nil, nil
+	}
+	store := records.Own(s.Client, s.namespace)
+	instances, err := store.List(ctx, "")
+	if err != nil {
+		return nil, err
+	}
+	refs := []kube.Ref{s.secret(rotationSecret)}
+	for _, instance := range instances {
+		_, name := store.Locate(instance.Namespace, instance.Name)
+		refs = append(refs, s.secret(name))
+	}
+	return s.Delete(ctx, refs, opts)
+}
+
+func (s *site) checkNoInstances(ctx context.Context) error {
+	names, err := s.instances(ctx)
+	if err == nil && len(names) > 0 {
+		err = fmt.Errorf("the broker still has instances: %s", someOf(names))
+	}
+	return err
+}
+
+// instances names what the broker has provisioned, without asking it: those
+// in our records, Service Catalog's, and any other in its CRD storage.
+func (s *site) instances(ctx context.Context) ([]string, error) {
+	recorded, err := records.Own(s.Client, s.namespace).List(ctx, "")
+	if err != nil {
+		return nil, err
+	}
+	names := map[string]string{}
+	stored, err := s.List(ctx, objects.StorageAPI, "BundleInstance", s.namespace, "")
+	if err != nil {
+		return nil, err
+	}
+	for _, instance := range stored {
+		names[instance.GetName()] = "BundleInstance " + instance.GetName()
+	}
+	for _, instance := range recorded {
+		names[instance.ID] = instance.Namespace + "/" + instance.Name
+	}
+	if err := s.addCatalogInstances(ctx, names); err != nil {
+		return nil, err
+	}
+	return slices.Sorted(maps.Values(names)), nil
+}
+
+// addCatalogInstances adds, by id, Service Catalog's instances of this broker's classes.
+func (s *site) addCatalogInstances(ctx context.Context, names map[string]string) error {
+	if !s.hasCatalog {
+		return s.catalogErr
+	}
+	classes, err := s.List(ctx, objects.CatalogAPI, "ClusterServiceClass", "", "")
+	if err != nil {
+		return err
+	}
+	ours := map[string]bool{}
+	for _, class := range classes {
+		if text(class, "spec", "clusterServiceBrokerName") == objects.Registration {
+			ours[class.GetName()], ours[text(class, "spec", "externalName")] = true, true
+		}
+	}
+	instances, err := s.List(ctx, objects.CatalogAPI, "ServiceInstance", "", "")
+	for _, instance := range instances {
+		class := cmp.Or(text(instance, "spec", "clusterServiceClassRef", "name"),
+			text(instance, "spec", "clusterServiceClassName"), text(instance, "spec", "clusterServiceClassExternalName"))
+		if class != "" && ours[class] {
+			names[cmp.Or(text(instance, "spec", "externalID"), string(instance.GetUID()))] = kube.RefOf(instance).String()
+		}
+	}
+	return err
+}

@@ -1,0 +1,75 @@
+package services
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"strings"
+
+	"go.yaml.in/yaml/v3"
+
+	"github.com/clusterkit/clusterkit/internal/varsfile"
+	"github.com/clusterkit/clusterkit/plugins/broker/internal/osb"
+)
+
+// Parameters are what a user passes to a plan, before its schema gives them types.
+type Parameters map[string]osb.Value
+
+// ReadParameters reads a YAML or JSON file, if one is named, and then NAME=VALUE pairs.
+func ReadParameters(file string, pairs []string) (Parameters, error) {
+	parameters := Parameters{}
+	var problems []error
+	if file != "" {
+		if err := parameters.readFile(file); err != nil {
+			problems = append(problems, err)
+		}
+	}
+	for _, pair := range pairs {
+		name, value, ok := strings.Cut(pair, "=")
+		if !ok || name == "" {
+			problems = append(problems, fmt.Errorf("--param %s: want NAME=VALUE", name))
+		}
+		parameters[name] = osb.Value{Text: value}
+	}
+	return parameters, errors.Join(problems...)
+}
+
+func (p Parameters) readFile(path string) error {
+	text, err := varsfile.ReadText(path)
+	if err != nil {
+		return err
+	}
+	var nodes map[string]yaml.Node
+	if err := yaml.Unmarshal(text, &nodes); err != nil {
+		return fmt.Errorf("%s must map parameters' names to their values: %w", path, err)
+	}
+	for name, node := range nodes {
+		if node.Alias != nil {
+			node = *node.Alias
+		}
+		keepDates(&node)
+		var decoded any
+		var value osb.Value
+		if err = node.Decode(&decoded); err == nil {
+			value.JSON, err = json.Marshal(decoded)
+		}
+		if err != nil {
+			return fmt.Errorf("%s:%d: %s has no form in JSON: %w", path, node.Line, name, err)
+		}
+		if decoded != nil {
+			value.Text = node.Value
+		}
+		p[name] = value
+	}
+	return nil
+}
+
+// keepDates stops 2024-01-02 from reaching the broker with a time added.
+func keepDates(node *yaml.Node) {
+	if node.ShortTag() == "!!timestamp" {
+		node.Tag = "!!str"
+	}
+	for _, child := range node.Content {
+		keepDates(child)
+	}
+}

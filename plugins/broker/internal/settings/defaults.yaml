@@ -1,0 +1,32 @@
+ansible_service_broker_install: true
+ansible_service_broker_remove: false
+
+ansible_service_broker_image_prefix: docker.io/ansibleplaybookbundle/origin-
+ansible_service_broker_image_tag: v4.0
+ansible_service_broker_etcd_image_prefix: quay.io/coreos/
+ansible_service_broker_etcd_image_tag: v3.3.27
+ansible_service_broker_etcd_image_etcd_path: /usr/local/bin/etcd
+
+ansible_service_broker_storage: etcd
+ansible_service_broker_storage_size: 1Gi
+
+ansible_service_broker_registry_type: dockerhub
+ansible_service_broker_registry_name: dh
+ansible_service_broker_registry_organization: ansibleplaybookbundle
+ansible_service_broker_registry_tag: latest
+ansible_service_broker_registry_whitelist: []
+ansible_service_broker_local_registry_namespaces: [openshift]
+ansible_service_broker_local_registry_whitelist: []
+
+ansible_service_broker_log_level: info
+ansible_service_broker_refresh_interval: 600s
+ansible_service_broker_sandbox_role: edit
+ansible_service_broker_image_pull_policy: IfNotPresent
+ansible_service_broker_auto_escalate: false
+ansible_service_broker_bootstrap_on_startup: true
+ansible_service_broker_dev_broker: false
+ansible_service_broker_keep_namespace: false
+ansible_service_broker_keep_namespace_on_error: true
+ansible_service_broker_launch_apb_on_bind: false
+ansible_service_broker_output_request: false
+ansible_service_broker_recovery: true
