@@ -101,7 +101,7 @@ func (in *installation) checkOwnership(context.Context) error {
 		case isMarked(live):
 			labels := live.GetLabels()
 			problems = append(problems, fmt.Errorf("%s belongs to %s in namespace %s", o.ref(), labels[workloadLabel], labels[namespaceLabel]))
-		case !in.opts.Adopt:
+		case !in.opts.Adopt && !o.Adopt:
 			problems = append(problems, fmt.Errorf("%s exists, and we did not make it", o.ref()))
 		}
 	}
@@ -283,7 +283,9 @@ func (in *installation) object(ctx context.Context, o Object) (Change, error) {
 	if live != nil && o.CreateOnly {
 		change, err = in.label(ctx, live, in.w.marks(), in.opts)
 	} else {
-		change, err = in.apply(ctx, FieldManager, o, live, in.opts)
+		opts := in.opts
+		opts.Adopt = opts.Adopt || o.Adopt && !in.w.Owns(live)
+		change, err = in.apply(ctx, FieldManager, o, live, opts)
 	}
 	if change.Action == Updated && !in.w.Owns(live) {
 		change.Action = Adopted

@@ -72,6 +72,8 @@ type Object struct {
 	CreateOnly bool
 	// Keep marks data, which stays unless [Options].DeleteData is set.
 	Keep bool
+	// Adopt takes over a live object that has no owner, as [Options].Adopt does for all.
+	Adopt bool
 	// SecretFields are dotted paths, outside a Secret, whose values diffs must not show.
 	SecretFields []string
 	// Ready judges the live object. Nil means the rules of kstatus.

@@ -20,13 +20,13 @@ Each check has a stable id. The exit code is 1 if a fatal one fails; a warning l
 		Example: "  kubectl mesh check -o json",
 		Args:    cobra.NoArgs, ValidArgsFunction: cobra.NoFileCompletions,
 	}
-	output := term.OutputFlag(cmd)
+	output, engine := term.OutputFlag(cmd), detectedEngineFlag(cmd)
 	skip := cmd.Flags().StringSlice("skip-check", nil, "leave out the check that has this `ID` (repeatable)")
 	timeout := cmd.Flags().Duration("timeout", kube.DefaultTimeout, "how long the checks may take")
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		ctx, cancel := context.WithTimeout(cmd.Context(), *timeout)
 		defer cancel()
-		m, c, err := detect(ctx, p)
+		m, c, err := detect(ctx, p, engine)
 		if err != nil {
 			return err
 		}

@@ -39,12 +39,12 @@ The control plane is in `+mesh.DefaultNamespace+`, unless -n names another names
 	return p.Root
 }
 
-// detect connects, and finds the mesh that -n means.
-func detect(ctx context.Context, p *plugincmd.Plugin) (*mesh.Mesh, *kube.Cluster, error) {
+// detect connects, and finds the mesh that -n and --engine mean.
+func detect(ctx context.Context, p *plugincmd.Plugin, engine *term.Choice) (*mesh.Mesh, *kube.Cluster, error) {
 	c, err := p.Connect(ctx)
 	if err != nil {
 		return nil, nil, err
 	}
-	m, err := mesh.Detect(ctx, c, p.Namespace(""))
+	m, err := mesh.Detect(ctx, c, p.Namespace(""), engine.String())
 	return m, c, err
 }

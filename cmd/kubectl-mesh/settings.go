@@ -18,10 +18,11 @@ type settingsFlags struct {
 	plugin  *plugincmd.Plugin
 	profile *term.Choice
 	files   []string
+	engine  *engineFlags
 }
 
 func addSettingsFlags(p *plugincmd.Plugin, cmd *cobra.Command) *settingsFlags {
-	f := &settingsFlags{plugin: p}
+	f := &settingsFlags{plugin: p, engine: addEngineFlags(cmd)}
 	flags := cmd.Flags()
 	flags.StringVar(&f.Version, "version", "", "Istio's version, such as 1.31.4 or 1.31 (default: a folder's newest; else the installed one, or the newest)")
 	f.profile = term.ChoiceFlag(cmd, "profile", "", "", "the components and settings to start from", "default", "minimal", "demo", "ambient")
@@ -54,7 +55,7 @@ func (f *settingsFlags) mesh() (*mesh.Mesh, error) {
 		file, err := f.read(name)
 		settings.Files, problems = append(settings.Files, file), append(problems, err)
 	}
-	m, err := mesh.New(settings)
+	m, err := f.engine.mesh(settings)
 	return m, errors.Join(append(problems, err)...)
 }
 

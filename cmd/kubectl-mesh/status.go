@@ -24,13 +24,13 @@ func statusCommand(p *plugincmd.Plugin) *cobra.Command {
   kubectl mesh status -o json | jq -r '.gateways[].addresses[]'`,
 		Args: cobra.NoArgs, ValidArgsFunction: cobra.NoFileCompletions,
 	}
-	output := term.OutputFlag(cmd)
+	output, engine := term.OutputFlag(cmd), detectedEngineFlag(cmd)
 	timeout := cmd.Flags().Duration("timeout", kube.DefaultTimeout, "how long reading the cluster may take")
 	everywhere := cmd.Flags().BoolP("all-namespaces", "A", false, "show the components of every mesh, not only of the one that -n names")
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		ctx, cancel := context.WithTimeout(cmd.Context(), *timeout)
 		defer cancel()
-		status, err := statusOf(ctx, p, p.Namespace(mesh.DefaultNamespace))
+		status, err := statusOf(ctx, p, p.Namespace(mesh.DefaultNamespace), engine.String())
 		if err == nil && *everywhere {
 			err = addOtherMeshes(ctx, p, status)
 		}
@@ -45,12 +45,12 @@ func statusCommand(p *plugincmd.Plugin) *cobra.Command {
 	return cmd
 }
 
-func statusOf(ctx context.Context, p *plugincmd.Plugin, namespace string) (*mesh.Status, error) {
+func statusOf(ctx context.Context, p *plugincmd.Plugin, namespace, engine string) (*mesh.Status, error) {
 	c, err := p.Connect(ctx)
 	if err != nil {
 		return nil, err
 	}
-	m, err := mesh.Detect(ctx, c, namespace)
+	m, err := mesh.Detect(ctx, c, namespace, engine)
 	if err != nil {
 		return nil, err
 	}
@@ -67,11 +67,16 @@ func addOtherMeshes(ctx context.Context, p *plugincmd.Plugin, status *mesh.Statu
 			continue
 		}
 		seen = append(seen, revision.Namespace)
-		other, err := statusOf(ctx, p, revision.Namespace)
+		other, err := statusOf(ctx, p, revision.Namespace, "")
 		if err != nil {
 			return err
 		}
-		status.Components = append(status.Components, other.Components...)
+		// One operator may serve several meshes.
+		for _, component := range other.Components {
+			if !slices.Contains(status.Components, component) {
+				status.Components = append(status.Components, component)
+			}
+		}
 	}
 	return nil
 }

@@ -28,6 +28,8 @@ configuration, stay unless --purge is given.`,
 	flags.StringVar(&removal.Revision, "revision", "", "remove only this revision")
 	flags.StringVar(&removal.Release, "release", "", "remove only this gateway or node agent")
 	flags.BoolVar(&write.DeleteData, "purge", false, "also remove the CRDs, with all their objects")
+	flags.BoolVar(&removal.ClearFinalizers, "clear-finalizers", false, "operator, maistra: free the custom resources that no operator is left to finalise")
+	engine := detectedEngineFlag(cmd)
 	yes := flags.BoolP("yes", "y", false, "do not ask")
 	cmd.MarkFlagsMutuallyExclusive("revision", "release")
 	complete(cmd, "revision", p.Complete(mesh.Revisions))
@@ -35,7 +37,7 @@ configuration, stay unless --purge is given.`,
 		return mesh.Releases(ctx, c, p.Namespace(""))
 	}))
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
-		m, c, err := detect(cmd.Context(), p)
+		m, c, err := detect(cmd.Context(), p, engine)
 		if err != nil {
 			return err
 		}

@@ -51,12 +51,7 @@ func New(settings Settings) (*Mesh, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &Mesh{engineName: "helm", engine: e}, nil
-}
-
-// Detect returns the mesh of a namespace, which may turn out to be empty. "" means DefaultNamespace.
-func Detect(_ context.Context, _ *kube.Cluster, namespace string) (*Mesh, error) {
-	return New(Settings{Namespace: namespace})
+	return &Mesh{engineName: HelmEngine, engine: e}, nil
 }
 
 // Manifest renders a first install, with no cluster. Warnings go to opts.Progress.

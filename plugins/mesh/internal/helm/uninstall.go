@@ -25,6 +25,8 @@ type Removal struct {
 	Revision string
 	// Release names the one gateway or node agent to remove.
 	Release string
+	// ClearFinalizers frees the custom resources that no in-cluster operator is left to finalise.
+	ClearFinalizers bool
 }
 
 // Uninstall removes releases, webhooks first. With opts.DeleteData it removes the CRDs too.
@@ -39,7 +41,7 @@ func (e *Engine) Uninstall(ctx context.Context, c *kube.Cluster, removal Removal
 	if err != nil {
 		return nil, err
 	}
-	whole := removal == Removal{} || len(going) > 1
+	whole := removal.Revision == "" && removal.Release == "" || len(going) > 1
 	if opts.DeleteData && !whole {
 		return nil, errors.New("--purge removes the CRDs that the rest of the mesh needs, so it goes only with a whole uninstall")
 	}

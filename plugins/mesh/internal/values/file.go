@@ -28,7 +28,7 @@ var (
 
 // readFile merges a file's documents, each of them values by component or an IstioOperator.
 func readFile(data []byte) (Tree, error) {
-	documents, err := readYAML(data)
+	documents, err := ReadYAML(data)
 	if err != nil {
 		return nil, err
 	}
@@ -45,8 +45,8 @@ func readFile(data []byte) (Tree, error) {
 	return merged, errors.Join(problems...)
 }
 
-// readYAML reads values as Helm does, but refuses a key that is given twice.
-func readYAML(data []byte) ([]Tree, error) {
+// ReadYAML reads values as Helm does, but refuses a key that is given twice.
+func ReadYAML(data []byte) ([]Tree, error) {
 	text, _, err := transform.Bytes(unicode.BOMOverride(transform.Nop), data)
 	if err != nil {
 		return nil, err

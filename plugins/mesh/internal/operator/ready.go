@@ -1,0 +1,62 @@
+package operator
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+
+	"github.com/clusterkit/clusterkit/kube"
+	"github.com/clusterkit/clusterkit/plugins/mesh/internal/incluster"
+	"github.com/clusterkit/clusterkit/plugins/mesh/internal/values"
+)
+
+const healthy = "HEALTHY"
+
+// judge reads an IstioOperator's status, with that of each component that is not healthy.
+func judge(live *unstructured.Unstructured) kube.State {
+	status := values.Get[string](live.Object, "status.status")
+	parts := []string{cmp.Or(status, "the operator has not reported yet"), values.Get[string](live.Object, "status.message")}
+	components := values.Get[values.Tree](live.Object, "status.componentStatus")
+	for _, name := range slices.Sorted(maps.Keys(components)) {
+		component, _ := components[name].(values.Tree)
+		if state := values.Get[string](component, "status"); state != healthy {
+			parts = append(parts, fmt.Sprintf("%s: %s", name, cmp.Or(values.Get[string](component, "error"), state)))
+		}
+	}
+	message := strings.Join(slices.DeleteFunc(parts, func(part string) bool { return part == "" }), "; ")
+	return kube.State{Ready: status == healthy, Failed: status == "ERROR", Message: message}
+}
+
+// judgeAfterApply does not take a verdict on the old spec for one on the new.
+// The status has no observed generation, so this goes by when each was written.
+func judgeAfterApply(in *incluster.Installed, ref kube.Ref) func(*unstructured.Unstructured) kube.State {
+	var before int64
+	for _, r := range in.Resources {
+		if kube.RefOf(r) == ref {
+			before = r.GetGeneration()
+		}
+	}
+	return func(live *unstructured.Unstructured) kube.State {
+		var applied, reported time.Time
+		for _, entry := range live.GetManagedFields() {
+			if entry.Time == nil || entry.FieldsV1 == nil {
+				continue
+			}
+			switch fields, _ := entry.FieldsV1.MarshalJSON(); {
+			case entry.Manager == kube.FieldManager:
+				applied = entry.Time.Time
+			case strings.Contains(string(fields), `"f:status"`) && entry.Time.After(reported):
+				reported = entry.Time.Time
+			}
+		}
+		if live.GetGeneration() > before && !reported.IsZero() && reported.Before(applied) {
+			return kube.State{Message: "the operator has not seen the change yet"}
+		}
+		return judge(live)
+	}
+}
