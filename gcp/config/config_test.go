@@ -175,6 +175,7 @@ func TestEachProblemIsSaidOnce(t *testing.T) {
 		"netwrok: {}":                 "in.yaml:9: netwrok: unknown key; did you mean network?",
 		group("a, machine_type: x"):   "in.yaml:9: groups[2].machine_type: unknown key; did you mean machineType?",
 		"prefix: again-":              "in.yaml:9: prefix: also set at in.yaml:3",
+		"  - {size: 1}":               "in.yaml:9: groups[2].name: required",
 		"  - {name: a}":               "in.yaml:9: groups[2].size: required",
 		"  - {name: a, size: -1}":     "want 0 or more",
 		"  - just-a-name":             "groups[2]: want a mapping, found a single value",
@@ -243,6 +244,10 @@ func TestVersionsAndKindsAreNeverMisread(t *testing.T) {
 	wantOne(t, problems, "in.yaml:1: apiVersion: this program reads gcp-provision/v1, not gcp-provision/v2")
 	problems, _ = findings(t, strings.TrimPrefix(smallest, "apiVersion: gcp-provision/v1\n"))
 	wantOne(t, problems, "in.yaml:1: apiVersion: want gcp-provision/v1")
+	for _, neither := range []string{"", "apiVersion: v1\nkind: Pod\n"} {
+		problems, _ = findings(t, neither)
+		wantOne(t, problems, "in.yaml: found neither a config file's `apiVersion: gcp-provision/v1` nor any openshift_gcp_* variable")
+	}
 	if _, _, err := Load([]string{tempFile(t, smallest), roleVars}, nil); err == nil || !strings.Contains(err.Error(), "cannot be combined") {
 		t.Errorf("mixed kinds: got %v", err)
 	}

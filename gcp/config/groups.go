@@ -68,10 +68,18 @@ func checkApart(s groupSection, g, earlier Group) {
 	case g.TemplateStem() == earlier.TemplateStem(), replaces(g, earlier), replaces(earlier, g):
 		s.Name.at.Errorf("one of the templates %q and %q would be taken for a later version of the other", earlier.Template, g.Template)
 	case g.Manager == earlier.Manager:
-		s.Suffix.orElse(s.Name).at.Errorf("the group %q also makes the name %q", earlier.Name, g.Manager)
+		s.suffix().at.Errorf("the group %q also makes the name %q", earlier.Name, g.Manager)
 	case g.ControlPlane && earlier.ControlPlane:
 		s.ControlPlane.at.Errorf("the group %q is the control plane already", earlier.Name)
 	}
+}
+
+// suffix is the name unless one is given, even where the name is missing, so that the fault is the name's.
+func (s groupSection) suffix() setting[string] {
+	if s.Suffix.set {
+		return s.Suffix
+	}
+	return s.Name
 }
 
 func (r *resolver) group(s groupSection) Group {
@@ -80,7 +88,7 @@ func (r *resolver) group(s groupSection) Group {
 	g := Group{
 		Name:          s.Name.value,
 		Template:      r.chosenName("instance-template-", s.Name, maxNameLength),
-		Manager:       r.chosenName("ig-", s.Suffix.orElse(s.Name), maxManagerLength),
+		Manager:       r.chosenName("ig-", s.suffix(), maxManagerLength),
 		Size:          int32(between(s.Size, 0, math.MaxInt32)),
 		Zones:         r.zones(s.Zones.orElse(r.doc.Zones)),
 		ControlPlane:  s.ControlPlane.value,

@@ -44,6 +44,10 @@ func interpret(files []varsfile.File, overrides []string) (input, error) {
 	}
 	if !own {
 		set := varsfile.Ansible(files, overrides)
+		if root := set.Root(); !hasRoleVariable(root.Keys()) {
+			root.Errorf("found neither a config file's `apiVersion: %s` nor any %s* variable; `gcp-provision init` writes a config file", apiVersion, rolePrefix)
+			return input{}, set.Err()
+		}
 		return input{doc: fromAnsible(set), set: set, ansible: true}, nil
 	}
 	in := input{doc: &document{}, set: varsfile.Plain(files, overrides)}
@@ -67,7 +71,7 @@ func inOwnFormat(files []varsfile.File) (bool, error) {
 		case strings.HasPrefix(text, formatName):
 			version.Errorf("this program reads %s, not %.40s; a newer version needs a newer gcp-provision", apiVersion, text)
 			return false, set.Err()
-		case slices.ContainsFunc(keys, func(key string) bool { return strings.HasPrefix(key, rolePrefix) }):
+		case hasRoleVariable(keys):
 			ansible = file.Path
 		}
 	}
@@ -77,6 +81,10 @@ func inOwnFormat(files []varsfile.File) (bool, error) {
 	// A config file that lacks its version is told so, and not that it lacks every variable.
 	all := varsfile.Plain(files, nil)
 	return own != "" || ansible == "" && all.Get("project").IsSet() && all.Get("groups").IsSet(), nil
+}
+
+func hasRoleVariable(names []string) bool {
+	return slices.ContainsFunc(names, func(name string) bool { return strings.HasPrefix(name, rolePrefix) })
 }
 
 func (in input) cluster() (*Cluster, []string, error) {

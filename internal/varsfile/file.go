@@ -105,7 +105,7 @@ func parseDocuments(source position, text []byte) ([]*node, error) {
 		if err := decoder.Decode(&parsed); errors.Is(err, io.EOF) {
 			return documents, nil
 		} else if err != nil {
-			return nil, syntaxError(source, err)
+			return nil, syntaxError(source, text, err)
 		}
 		document, err := build.node(parsed.Content[0])
 		if err != nil {
@@ -135,18 +135,29 @@ func jsonAsYAML(text []byte) []byte {
 	})
 }
 
-var errorLine = regexp.MustCompile(`^line (\d+): `)
+var (
+	errorLine  = regexp.MustCompile(`^line (\d+): `)
+	iniSection = regexp.MustCompile(`(?m)^\[[-\w]+(?::vars|:children)?\]\r?$`)
+	// Text pasted from a web page has no-break spaces where YAML needs plain ones.
+	pastedSpace = regexp.MustCompile(`(?m)^(?:[ -]*|[- \w]+:)\x{a0}`)
+)
 
-func syntaxError(at position, err error) error {
+func syntaxError(at position, text []byte, err error) error {
 	message := strings.TrimPrefix(err.Error(), "yaml: ")
 	if m := errorLine.FindStringSubmatch(message); m != nil {
 		at.line, _ = strconv.Atoi(m[1])
 		message = message[len(m[0]):]
 	}
-	switch {
+	switch pasted := pastedSpace.FindIndex(text); {
 	case strings.Contains(message, "UTF-8"):
 		message += "; save the file as UTF-8"
+	case pasted != nil:
+		message += fmt.Sprintf("; line %d has a no-break space, where YAML needs a plain one", 1+bytes.Count(text[:pasted[0]], []byte("\n")))
+	case iniSection.Match(text):
+		message += "; an INI inventory cannot be read, so move its variables to a YAML file"
 	case strings.Contains(message, "cannot start any token"):
+		// The parser leaves out the number of the first line.
+		at.line = max(at.line, 1)
 		message += "; indent with spaces, not tabs, and quote a value that starts with a symbol"
 	}
 	return fmt.Errorf("%s: not valid YAML: %s", at, message)

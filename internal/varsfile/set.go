@@ -56,7 +56,12 @@ func Ansible(files []File, overrides []string) *Set {
 	for _, file := range files {
 		for _, document := range file.documents {
 			for _, name := range document.keys {
-				s.root.put(name, document.fields[name])
+				value := document.fields[name]
+				// It looks right in an editor, and would otherwise pass for another role's variable.
+				if bare := strings.Trim(name, "\u00a0 "); bare != name {
+					name, value = bare, refuse(value, "the name has a no-break or quoted space beside it; remove that")
+				}
+				s.root.put(name, value)
 			}
 		}
 	}

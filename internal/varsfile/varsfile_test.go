@@ -76,6 +76,23 @@ func TestEveryWayOfSavingReadsAlike(t *testing.T) {
 	}
 }
 
+func TestErrorsNameWhatCannotBeSeen(t *testing.T) {
+	for text, want := range map[string]string{
+		"a: 1\nb:\u00a02\nc: 3\n":        "line 2 has a no-break space",
+		"# hosts\n[OSEv3:vars]\na=b\n":   "an INI inventory cannot be read",
+		"[masters]\r\nm1\r\n[nodes]\r\n": "an INI inventory cannot be read",
+		"```yaml\na: 1\n```\n":           "f:1: not valid YAML",
+	} {
+		if _, err := Parse("f", []byte(text)); err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("%q: got %v, want %q", text, err, want)
+		}
+	}
+	s := Ansible(read(t, "\u00a0\u00a0port: 444\n\u00a0theirs: 1\ntext: a\u00a0b\n"), nil)
+	s.Get("port").Int()
+	equal(t, s.Get("text").Text(), "a\u00a0b")
+	equal(t, problems(s), []string{"1.yaml:1: port: the name has a no-break or quoted space beside it; remove that"})
+}
+
 func TestGetters(t *testing.T) {
 	s := Ansible(read(t, `
 yes: [yes, True, "on", 1, Y]
