@@ -7,6 +7,7 @@ import (
 	"regexp"
 	"strconv"
 	"strings"
+	"sync"
 
 	"github.com/clusterkit/clusterkit/internal/varsfile"
 )
@@ -20,12 +21,13 @@ const (
 
 // format is a rule of Google's for some kind of text.
 type format struct {
-	pattern *regexp.Regexp
+	// pattern is compiled on first use, as those of labels take megabytes.
+	pattern func() *regexp.Regexp
 	want    string
 }
 
 func newFormat(pattern, want string) format {
-	return format{regexp.MustCompile(`^(?:` + pattern + `)$`), want}
+	return format{sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`^(?:` + pattern + `)$`) }), want}
 }
 
 const (
@@ -52,7 +54,7 @@ var (
 	bucketFormat   = newFormat(`[a-z0-9][-_a-z0-9.]{1,220}[a-z0-9]`, "3 to 63 lower-case letters, digits, dashes and underscores, with a letter or digit at each end")
 )
 
-func (f format) matches(text string) bool { return f.pattern.MatchString(text) }
+func (f format) matches(text string) bool { return f.pattern().MatchString(text) }
 
 // check reports text at its place unless it is in the format.
 func (f format) check(at varsfile.Value, text string) bool {
