@@ -8,6 +8,7 @@ import (
 	"github.com/clusterkit/clusterkit/cmd/internal/plugincmd"
 	"github.com/clusterkit/clusterkit/cmd/internal/term"
 	"github.com/clusterkit/clusterkit/kube"
+	"github.com/clusterkit/clusterkit/plugins/mesh"
 )
 
 func checkCommand(p *plugincmd.Plugin) *cobra.Command {
@@ -34,6 +35,7 @@ Each check has a stable id. The exit code is 1 if a fatal one fails; a warning l
 		if err != nil {
 			return err
 		}
+		results = append(results, mesh.CheckAddons(ctx, c, p.Namespace(mesh.DefaultNamespace), *skip)...)
 		return p.Checks(results, output.String())
 	}
 	return cmd

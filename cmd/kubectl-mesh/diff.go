@@ -19,8 +19,9 @@ As with kubectl diff, the exit code is 0 for no difference, 1 for some, and 2 fo
 	}
 	settings := addSettingsFlags(p, cmd)
 	adopt := cmd.Flags().Bool("adopt", false, "show what taking over an existing install would change")
+	preset := addPresetFlags(cmd)
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
-		m, err := settings.mesh()
+		install, err := preset.installer(settings)
 		if err != nil {
 			return err
 		}
@@ -30,7 +31,7 @@ As with kubectl diff, the exit code is 0 for no difference, 1 for some, and 2 fo
 		}
 		return p.Diff(cmd, func(opts kube.Options) ([]kube.Change, error) {
 			opts.Adopt = *adopt
-			return m.Install(cmd.Context(), c, opts)
+			return install(cmd.Context(), c, opts)
 		})
 	}
 	return plugincmd.DiffCommand(cmd)

@@ -19,13 +19,15 @@ writes nothing, and a run that was cut short is finished by running it again.`,
 		Example: `  kubectl mesh install
   kubectl mesh install --version 1.31.4 --mtls strict -f values.yaml
   kubectl mesh install --set istiod.meshConfig.accessLogFile=/dev/stdout
-  kubectl mesh install --revision canary --version 1.32.0`,
+  kubectl mesh install --revision canary --version 1.32.0
+  kubectl mesh install --preset aks --aks-cluster-name prod --aks-cluster-rg prod-rg --la-workspace-name logs --la-workspace-rg ops-rg`,
 		Args: cobra.NoArgs, ValidArgsFunction: cobra.NoFileCompletions,
 	}
 	settings, write := addSettingsFlags(p, cmd), plugincmd.WriteFlags(cmd)
 	cmd.Flags().BoolVar(&write.Adopt, "adopt", false, "take over an existing install in place")
+	preset := addPresetFlags(cmd)
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
-		m, err := settings.mesh()
+		install, err := preset.installer(settings)
 		if err != nil {
 			return err
 		}
@@ -33,7 +35,7 @@ writes nothing, and a run that was cut short is finished by running it again.`,
 		if err != nil {
 			return err
 		}
-		return p.Write(write, func(opts kube.Options) ([]kube.Change, error) { return m.Install(cmd.Context(), c, opts) })
+		return p.Write(write, func(opts kube.Options) ([]kube.Change, error) { return install(cmd.Context(), c, opts) })
 	}
 	return cmd
 }

@@ -35,6 +35,8 @@ The control plane is in `+mesh.DefaultNamespace+`, unless -n names another names
 		promoteCommand(p),
 		rollbackCommand(p),
 		uninstallCommand(p),
+		addonCommand(p),
+		dashboardCommand(p),
 	)
 	return p.Root
 }

@@ -22,7 +22,7 @@ func TestScripts(t *testing.T) {
 		if filepath.Base(filepath.Dir(path)) == "legacy" {
 			version = kubetest.Legacy
 		}
-		if filepath.Ext(path) == ".txtar" {
+		if filepath.Ext(path) == ".txtar" && filepath.Base(filepath.Dir(path)) != "addons" {
 			scripts[version] = append(scripts[version], path)
 		}
 		return err

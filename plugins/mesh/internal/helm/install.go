@@ -23,6 +23,8 @@ type Engine struct {
 	request     *values.Request
 	source      *charts.Source
 	sourceGiven bool
+	// tracingFollows is true if the same command goes on to install the tracing add-on.
+	tracingFollows bool
 }
 
 // New checks settings, with no network.
@@ -90,6 +92,9 @@ func (e *Engine) prepare(ctx context.Context, c *kube.Cluster, opts kube.Options
 	}
 	if err == nil {
 		err = in.resolve(ctx, e.source, e.sourceGiven)
+	}
+	if err == nil {
+		err = in.wireTracing(ctx, e.tracingFollows)
 	}
 	if err == nil {
 		in.releases, err = s.plan(ctx, in.specs())

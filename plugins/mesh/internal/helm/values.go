@@ -12,6 +12,7 @@ import (
 
 	"github.com/clusterkit/clusterkit/kube"
 	"github.com/clusterkit/clusterkit/plugins/mesh/internal/charts"
+	"github.com/clusterkit/clusterkit/plugins/mesh/internal/tracing"
 	"github.com/clusterkit/clusterkit/plugins/mesh/internal/values"
 )
 
@@ -27,7 +28,8 @@ var legacyScopes = map[string]string{charts.Istiod: "pilot", charts.CNI: "cni"}
 // fill works out a part's values: the earlier ones, then the user's, then what the mesh needs.
 func (l *layout) fill(p *part) {
 	scope := legacyScopes[p.chart]
-	p.Values = values.Merge(descope(l.startingValues(p), scope), values.Tree{"global": l.Global}, descope(p.given, scope))
+	start := tracing.Disable(p.Chart, l.startingValues(p)) // wireTracing puts it back, after the user's values
+	p.Values = values.Merge(descope(start, scope), values.Tree{"global": l.Global}, descope(p.given, scope))
 	values.Set(p.Values, "global.istioNamespace", l.Namespace)
 	if l.platform == kube.GKE || l.platform == kube.OpenShift {
 		values.Default(p.Values, "global.platform", string(l.platform))
