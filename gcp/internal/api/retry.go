@@ -1,0 +1,126 @@
+package api
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/googleapis/gax-go/v2"
+	"golang.org/x/sync/errgroup"
+	"google.golang.org/api/iterator"
+)
+
+// Patience is how long errors of each class are retried.
+type Patience map[Class]time.Duration
+
+var passing = Patience{Passing: 3 * time.Minute, NotReady: 10 * time.Minute, Unreachable: 5 * time.Second}
+
+type reporterKey struct{}
+
+// WithReporter returns a context whose calls tell report what holds them up.
+func WithReporter(ctx context.Context, report func(state string)) context.Context {
+	return context.WithValue(ctx, reporterKey{}, report)
+}
+
+// Report says what the work under ctx is held up by.
+func Report(ctx context.Context, state string) {
+	if report, ok := ctx.Value(reporterKey{}).(func(string)); ok {
+		report(state)
+	}
+}
+
+// Retry calls attempt, with jittered pauses, for as long as its error's class has patience left.
+func (p Patience) Retry(ctx context.Context, attempt func() error) error {
+	backoff := gax.Backoff{Initial: 50 * time.Millisecond, Max: 5 * time.Second, Multiplier: 2}
+	var firstFailure time.Time
+	var previous error
+	for {
+		err := classify(attempt())
+		if err != nil && ctx.Err() != nil {
+			return Stopped(ctx, previous)
+		}
+		failure, ok := errors.AsType[*Error](err)
+		if !ok || p[failure.Class] == 0 {
+			return err
+		}
+		if previous == nil {
+			firstFailure = time.Now()
+		}
+		if waited := time.Since(firstFailure); waited > p[failure.Class] {
+			// No longer of its class, so that no outer loop starts again.
+			return fmt.Errorf("gave up after %s: %s", waited.Round(time.Second), err.Error())
+		}
+		previous = err
+		Report(ctx, "retrying: "+err.Error())
+		if gax.Sleep(ctx, backoff.Pause()) != nil {
+			return Stopped(ctx, previous)
+		}
+	}
+}
+
+// Stopped is the error of work that ctx ended, with what it was stuck on, if anything.
+func Stopped(ctx context.Context, stuckOn error) error {
+	if stuckOn == nil {
+		return context.Cause(ctx)
+	}
+	return fmt.Errorf("%w, stuck on: %s", context.Cause(ctx), stuckOn.Error())
+}
+
+// Do makes a call that is safe to repeat, and retries what can pass.
+func Do(ctx context.Context, call func() error) error { return passing.Retry(ctx, call) }
+
+// Read is Do for a call with a result.
+func Read[T any](ctx context.Context, call func() (T, error)) (result T, err error) {
+	err = Do(ctx, func() (err error) {
+		result, err = call()
+		return err
+	})
+	return result, err
+}
+
+// All drains one of Google's iterators. A page that fails ends it, so retry the whole call.
+func All[T any](pages interface{ Next() (T, error) }) ([]T, error) {
+	var items []T
+	for {
+		item, err := pages.Next()
+		if errors.Is(err, iterator.Done) {
+			return items, nil
+		}
+		if err != nil {
+			return nil, err
+		}
+		items = append(items, item)
+	}
+}
+
+// Together runs calls side by side, and returns every distinct error.
+func (c *Client) Together(calls ...func() error) error {
+	failures := make([]error, len(calls))
+	var group errgroup.Group
+	group.SetLimit(c.Parallelism)
+	for i, call := range calls {
+		group.Go(func() error {
+			failures[i] = call()
+			return nil
+		})
+	}
+	_ = group.Wait() // every call returned nil
+
+	// One cause, such as an expired token, is told once and not for each call.
+	told := map[string]bool{}
+	for i, err := range failures {
+		if err == nil {
+			continue
+		}
+		cause := err
+		if inner := errors.Unwrap(err); inner != nil {
+			cause = inner
+		}
+		if told[cause.Error()] {
+			failures[i] = nil
+		}
+		told[cause.Error()] = true
+	}
+	return errors.Join(failures...)
+}

@@ -1,0 +1,104 @@
+package kinds
+
+import (
+	"context"
+	"maps"
+
+	compute "cloud.google.com/go/compute/apiv1"
+	pb "cloud.google.com/go/compute/apiv1/computepb"
+	"google.golang.org/protobuf/proto"
+
+	"github.com/clusterkit/clusterkit/gcp/internal/api"
+	"github.com/clusterkit/clusterkit/gcp/internal/resource"
+)
+
+// ExpiryLabel, on the global address, says when a cluster may be swept.
+const ExpiryLabel = "clusterkit-expiry"
+
+// GlobalAddress is a global external address. No field of an address leads to
+// its replacement, so its IP never changes as a side effect.
+var GlobalAddress = &resource.Kind[*pb.Address]{
+	Traits: updatedWith(precious(traits("global address", "addresses", "globalAddresses", "STATIC_ADDRESSES")), "compute.globalAddresses.setLabels"),
+	Head:   head[*pb.Address],
+	Fields: []resource.Field[*pb.Address]{
+		{Name: "expiry", Late: true, Set: setExpiry, Value: func(a *pb.Address) string { return a.GetLabels()[ExpiryLabel] }},
+	},
+	Get: func(ctx context.Context, c *api.Client, id resource.ID) (*pb.Address, error) {
+		return c.GlobalAddresses.Get(ctx, &pb.GetGlobalAddressRequest{Project: id.Project, Address: id.Name})
+	},
+	List: func(ctx context.Context, c *api.Client, project string, filter *string) ([]*pb.Address, error) {
+		return api.All(c.GlobalAddresses.List(ctx, &pb.ListGlobalAddressesRequest{Project: project, Filter: filter}))
+	},
+	Delete: func(ctx context.Context, c *api.Client, id resource.ID, _, _ *pb.Address) error {
+		return c.Write(ctx, id.Project, func(rid *string) (*compute.Operation, error) {
+			return c.GlobalAddresses.Delete(ctx, &pb.DeleteGlobalAddressRequest{Project: id.Project, Address: id.Name, RequestId: rid})
+		})
+	},
+	Insert: func(ctx context.Context, c *api.Client, id resource.ID, want, _ *pb.Address) error {
+		bare := proto.CloneOf(want)
+		bare.Labels = nil
+		return c.Write(ctx, id.Project, func(rid *string) (*compute.Operation, error) {
+			return c.GlobalAddresses.Insert(ctx, &pb.InsertGlobalAddressRequest{Project: id.Project, AddressResource: bare, RequestId: rid})
+		})
+	},
+}
+
+// Address is a regional external address.
+var Address = &resource.Kind[*pb.Address]{
+	Traits: precious(traits("address", "addresses", "addresses", "STATIC_ADDRESSES")),
+	Head:   head[*pb.Address],
+	Get: func(ctx context.Context, c *api.Client, id resource.ID) (*pb.Address, error) {
+		return c.Addresses.Get(ctx, &pb.GetAddressRequest{Project: id.Project, Region: id.Location(), Address: id.Name})
+	},
+	List: func(ctx context.Context, c *api.Client, project string, filter *string) ([]*pb.Address, error) {
+		return everywhere(c.Addresses.AggregatedList(ctx, &pb.AggregatedListAddressesRequest{Project: project, Filter: filter}),
+			func(scope compute.AddressesScopedListPair) []*pb.Address { return scope.Value.GetAddresses() })
+	},
+	Insert: func(ctx context.Context, c *api.Client, id resource.ID, want, _ *pb.Address) error {
+		return c.Write(ctx, id.Project, func(rid *string) (*compute.Operation, error) {
+			return c.Addresses.Insert(ctx, &pb.InsertAddressRequest{Project: id.Project, Region: id.Location(), AddressResource: want, RequestId: rid})
+		})
+	},
+	Delete: func(ctx context.Context, c *api.Client, id resource.ID, _, _ *pb.Address) error {
+		return c.Write(ctx, id.Project, func(rid *string) (*compute.Operation, error) {
+			return c.Addresses.Delete(ctx, &pb.DeleteAddressRequest{Project: id.Project, Region: id.Location(), Address: id.Name, RequestId: rid})
+		})
+	},
+}
+
+// AddressAt returns the kind of the address with this ID.
+func AddressAt(id resource.ID) *resource.Kind[*pb.Address] {
+	if id.Scope == resource.Global {
+		return GlobalAddress
+	}
+	return Address
+}
+
+func setExpiry(ctx context.Context, c *api.Client, id resource.ID, want, live *pb.Address) error {
+	labels := map[string]string{}
+	maps.Copy(labels, live.GetLabels())
+	delete(labels, ExpiryLabel)
+	maps.Copy(labels, want.GetLabels())
+	// This call takes no request id; the fingerprint keeps a repeat from writing twice.
+	return c.Write(ctx, id.Project, func(*string) (*compute.Operation, error) {
+		return c.GlobalAddresses.SetLabels(ctx, &pb.SetLabelsGlobalAddressRequest{
+			Project: id.Project, Resource: id.Name,
+			GlobalSetLabelsRequestResource: &pb.GlobalSetLabelsRequest{Labels: labels, LabelFingerprint: live.LabelFingerprint},
+		})
+	})
+}
+
+// ipOf returns the IP of the address that reference links to. Other references are data as they stand.
+func ipOf(ctx context.Context, c *api.Client, reference string) (string, error) {
+	id := resource.ParseLink(reference)
+	if id.IsZero() {
+		return reference, nil
+	}
+	return api.Read(ctx, func() (string, error) {
+		address, err := AddressAt(id).Get(ctx, c, id)
+		if err == nil && address.GetAddress() == "" {
+			err = &api.Error{Class: api.NotReady, Message: "address " + id.Name + " has no IP yet"}
+		}
+		return address.GetAddress(), err
+	})
+}

@@ -1,0 +1,135 @@
+package kinds
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"strings"
+
+	"cloud.google.com/go/storage"
+	"google.golang.org/api/iterator"
+
+	"github.com/clusterkit/clusterkit/gcp/internal/api"
+	"github.com/clusterkit/clusterkit/gcp/internal/resource"
+)
+
+// StorageBucket is a bucket, with what cannot be told from its attributes.
+type StorageBucket struct {
+	storage.BucketAttrs
+	// Elsewhere is true when the name belongs to another project.
+	Elsewhere bool
+	// DeleteContents is the user's consent to delete its objects with it.
+	DeleteContents bool
+}
+
+// Bucket is a storage bucket. No filter finds one by label, so a health check's mark lists it.
+var Bucket = &resource.Kind[*StorageBucket]{
+	Traits: resource.Traits{Noun: "bucket", Collection: "buckets", Precious: true, Permissions: resource.Permissions{
+		Create: []string{"storage.buckets.create"}, Update: []string{"storage.buckets.update"}, Delete: []string{"storage.buckets.delete"},
+	}},
+	Head: func(b *StorageBucket) resource.Head {
+		if b.Elsewhere {
+			return resource.Head{Taken: "bucket names are global, and this one belongs to another project; choose another name"}
+		}
+		return resource.Head{Mark: resource.ParseLabels(b.Labels), UID: b.Created.String()}
+	},
+	Fields: []resource.Field[*StorageBucket]{
+		{Name: "location", Fixed: true, Value: func(b *StorageBucket) string { return strings.ToLower(b.Location) }},
+		{Name: "uniformAccess", Value: func(b *StorageBucket) string { return flag(b.UniformBucketLevelAccess.Enabled) }},
+		{Name: "publicAccessPrevented", Value: func(b *StorageBucket) string {
+			return flag(b.PublicAccessPrevention == storage.PublicAccessPreventionEnforced)
+		}},
+	},
+	Get: getBucket,
+	Insert: func(ctx context.Context, c *api.Client, id resource.ID, want, _ *StorageBucket) error {
+		return api.Do(ctx, func() error { return c.Storage.Bucket(id.Name).Create(ctx, id.Project, &want.BucketAttrs) })
+	},
+	Patch: func(ctx context.Context, c *api.Client, id resource.ID, want, live *StorageBucket) error {
+		return api.Do(ctx, func() error {
+			_, err := c.Storage.Bucket(id.Name).If(storage.BucketConditions{MetagenerationMatch: live.MetaGeneration}).Update(ctx, storage.BucketAttrsToUpdate{
+				UniformBucketLevelAccess: &want.UniformBucketLevelAccess,
+				PublicAccessPrevention:   cmp.Or(want.PublicAccessPrevention, storage.PublicAccessPreventionInherited),
+			})
+			return err
+		})
+	},
+	Delete: func(ctx context.Context, c *api.Client, id resource.ID, _, live *StorageBucket) error {
+		if live.DeleteContents {
+			if err := emptyBucket(ctx, c, id); err != nil {
+				return err
+			}
+		}
+		return api.Do(ctx, func() error { return c.Storage.Bucket(id.Name).Delete(ctx) })
+	},
+}
+
+// getBucket takes the project's own list as the proof that a bucket is in it:
+// another project's may be readable, and may carry any labels.
+func getBucket(ctx context.Context, c *api.Client, id resource.ID) (*StorageBucket, error) {
+	bucket, err := bucketInProject(ctx, c, id)
+	if bucket != nil || err != nil {
+		return bucket, err
+	}
+	if _, err := c.Storage.Bucket(id.Name).Attrs(ctx); err != nil && !api.Is(err, api.Denied) {
+		return nil, err
+	}
+	// It exists. Another run may have made it since the list was read.
+	bucket, err = bucketInProject(ctx, c, id)
+	return cmp.Or(bucket, &StorageBucket{Elsewhere: true}), err
+}
+
+func bucketInProject(ctx context.Context, c *api.Client, id resource.ID) (*StorageBucket, error) {
+	list := c.Storage.Buckets(ctx, id.Project)
+	list.Prefix = id.Name
+	buckets, err := api.All(list)
+	if api.Is(err, api.NotFound) {
+		return nil, fmt.Errorf("listing the buckets of project %s: %s", id.Project, err.Error())
+	}
+	for _, attrs := range buckets {
+		if attrs.Name == id.Name {
+			return &StorageBucket{BucketAttrs: *attrs}, nil
+		}
+	}
+	return nil, err
+}
+
+// HasObjects reports whether a bucket holds any object, old versions included.
+func HasObjects(ctx context.Context, c *api.Client, id resource.ID) (bool, error) {
+	objects, err := firstObjects(ctx, c, id, 1)
+	return len(objects) > 0, err
+}
+
+func firstObjects(ctx context.Context, c *api.Client, id resource.ID, count int) ([]*storage.ObjectAttrs, error) {
+	objects, err := api.Read(ctx, func() (page []*storage.ObjectAttrs, err error) {
+		_, err = iterator.NewPager(c.Storage.Bucket(id.Name).Objects(ctx, &storage.Query{Versions: true}), count, "").NextPage(&page)
+		return page, err
+	})
+	if api.Is(err, api.NotFound) {
+		return nil, nil
+	}
+	return objects, err
+}
+
+func emptyBucket(ctx context.Context, c *api.Client, id resource.ID) error {
+	for deleted := 0; ; {
+		objects, err := firstObjects(ctx, c, id, 1000)
+		if err != nil || len(objects) == 0 {
+			return err
+		}
+		deletes := make([]func() error, len(objects))
+		for i, object := range objects {
+			deletes[i] = func() error {
+				handle := c.Storage.Bucket(id.Name).Object(object.Name).Generation(object.Generation)
+				if err := api.Do(ctx, func() error { return handle.Delete(ctx) }); !api.Is(err, api.NotFound) {
+					return err
+				}
+				return nil
+			}
+		}
+		if err := c.Together(deletes...); err != nil {
+			return err
+		}
+		deleted += len(objects)
+		api.Report(ctx, fmt.Sprintf("%d objects deleted", deleted))
+	}
+}

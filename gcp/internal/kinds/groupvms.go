@@ -1,0 +1,102 @@
+package kinds
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	compute "cloud.google.com/go/compute/apiv1"
+	pb "cloud.google.com/go/compute/apiv1/computepb"
+	"github.com/googleapis/gax-go/v2"
+
+	"github.com/clusterkit/clusterkit/gcp/internal/api"
+	"github.com/clusterkit/clusterkit/gcp/internal/resource"
+)
+
+// VMs lists a group's VMs, those not yet made included.
+func VMs(ctx context.Context, c *api.Client, group resource.ID) ([]*pb.ManagedInstance, error) {
+	return api.Read(ctx, func() ([]*pb.ManagedInstance, error) {
+		return api.All(c.InstanceGroupManagers.ListManagedInstances(ctx, &pb.ListManagedInstancesInstanceGroupManagersRequest{
+			Project: group.Project, Zone: group.Location(), InstanceGroupManager: group.Name,
+		}))
+	})
+}
+
+// VMErrors returns why the group's last attempt at a VM failed.
+func VMErrors(vm *pb.ManagedInstance) (reasons []string) {
+	for _, failure := range vm.GetLastAttempt().GetErrors().GetErrors() {
+		reasons = append(reasons, failure.GetCode()+": "+failure.GetMessage())
+	}
+	return reasons
+}
+
+// Recreate replaces VMs from their group's current template, and waits for the group.
+func Recreate(ctx context.Context, c *api.Client, id resource.ID, vms []string) error {
+	body := &pb.InstanceGroupManagersRecreateInstancesRequest{Instances: vms}
+	err := c.Write(ctx, id.Project, func(rid *string) (*compute.Operation, error) {
+		return c.InstanceGroupManagers.RecreateInstances(ctx, &pb.RecreateInstancesInstanceGroupManagerRequest{
+			Project: id.Project, Zone: id.Location(), InstanceGroupManager: id.Name, InstanceGroupManagersRecreateInstancesRequestResource: body, RequestId: rid,
+		})
+	})
+	if err != nil {
+		return err
+	}
+	return awaitStable(ctx, c, id)
+}
+
+const (
+	// The API has no wait for a stable group, so it is polled. The pause grows
+	// with the number of groups, to stay within the project's read quota.
+	longestPause  = 500 * time.Millisecond
+	pausePerGroup = 100 * time.Millisecond
+	explainEvery  = 5 * time.Second
+)
+
+func awaitStable(ctx context.Context, c *api.Client, id resource.ID) error {
+	c.Pollers.Add(1)
+	defer c.Pollers.Add(-1)
+	var stuckOn error
+	var explained time.Time
+	for pause := 5 * time.Millisecond; ; pause *= 2 {
+		manager, err := api.Read(ctx, func() (*Manager, error) { return getManager(ctx, c, id) })
+		if ctx.Err() != nil {
+			return api.Stopped(ctx, stuckOn)
+		}
+		if err != nil || manager.GetStatus().GetIsStable() {
+			return err
+		}
+		// Often at first, when a quota or an image is most likely to be refused.
+		if pause < longestPause || time.Since(explained) > explainEvery {
+			if reason := whyUnstable(ctx, c, id); ctx.Err() == nil {
+				stuckOn, explained = errors.New(reason), time.Now()
+				api.Report(ctx, reason)
+			}
+		}
+		pause = min(pause, max(longestPause, time.Duration(c.Pollers.Load())*pausePerGroup))
+		if gax.Sleep(ctx, pause) != nil {
+			return api.Stopped(ctx, stuckOn)
+		}
+	}
+}
+
+func whyUnstable(ctx context.Context, c *api.Client, id resource.ID) string {
+	vms, err := VMs(ctx, c, id)
+	if err != nil {
+		return "its VMs cannot be listed: " + err.Error()
+	}
+	ready := 0
+	var reasons []string
+	for _, vm := range vms {
+		if vm.GetCurrentAction() == "NONE" {
+			ready++
+		}
+		reasons = append(reasons, VMErrors(vm)...)
+	}
+	state := fmt.Sprintf("%d of %d VMs ready", ready, len(vms))
+	if len(reasons) > 0 {
+		state += "; " + slices.Min(reasons)
+	}
+	return state
+}

@@ -1,0 +1,62 @@
+package kinds
+
+import (
+	"context"
+
+	compute "cloud.google.com/go/compute/apiv1"
+	pb "cloud.google.com/go/compute/apiv1/computepb"
+
+	"github.com/clusterkit/clusterkit/gcp/internal/api"
+	"github.com/clusterkit/clusterkit/gcp/internal/resource"
+)
+
+// Router is a Cloud Router that carries the cluster's Cloud NAT.
+var Router = &resource.Kind[*pb.Router]{
+	Traits: traits("NAT router", "routers", "routers", "ROUTERS"),
+	Head:   head[*pb.Router],
+	Uses:   func(r *pb.Router) []string { return append(natSubnets(r), r.GetNetwork()) },
+	Fields: []resource.Field[*pb.Router]{
+		{Name: "network", Fixed: true, Value: func(r *pb.Router) string { return links(r.GetNetwork()) }},
+		{Name: "nats", Value: func(r *pb.Router) string {
+			var nats []string
+			for _, nat := range r.GetNats() {
+				nats = append(nats, nat.GetName()+" "+nat.GetNatIpAllocateOption()+" "+nat.GetSourceSubnetworkIpRangesToNat())
+			}
+			return set(nats)
+		}},
+		{Name: "subnets", Fixed: true, Value: func(r *pb.Router) string { return links(natSubnets(r)...) }},
+	},
+	Get: func(ctx context.Context, c *api.Client, id resource.ID) (*pb.Router, error) {
+		return c.Routers.Get(ctx, &pb.GetRouterRequest{Project: id.Project, Region: id.Location(), Router: id.Name})
+	},
+	List: func(ctx context.Context, c *api.Client, project string, filter *string) ([]*pb.Router, error) {
+		return everywhere(c.Routers.AggregatedList(ctx, &pb.AggregatedListRoutersRequest{Project: project, Filter: filter}),
+			func(scope compute.RoutersScopedListPair) []*pb.Router { return scope.Value.GetRouters() })
+	},
+	Insert: func(ctx context.Context, c *api.Client, id resource.ID, want, _ *pb.Router) error {
+		return c.Write(ctx, id.Project, func(rid *string) (*compute.Operation, error) {
+			return c.Routers.Insert(ctx, &pb.InsertRouterRequest{Project: id.Project, Region: id.Location(), RouterResource: want, RequestId: rid})
+		})
+	},
+	Delete: func(ctx context.Context, c *api.Client, id resource.ID, _, _ *pb.Router) error {
+		return c.Write(ctx, id.Project, func(rid *string) (*compute.Operation, error) {
+			return c.Routers.Delete(ctx, &pb.DeleteRouterRequest{Project: id.Project, Region: id.Location(), Router: id.Name, RequestId: rid})
+		})
+	},
+	Patch: func(ctx context.Context, c *api.Client, id resource.ID, want, _ *pb.Router) error {
+		return c.Write(ctx, id.Project, func(rid *string) (*compute.Operation, error) {
+			return c.Routers.Patch(ctx, &pb.PatchRouterRequest{
+				Project: id.Project, Region: id.Location(), Router: id.Name, RouterResource: &pb.Router{Nats: want.Nats}, RequestId: rid,
+			})
+		})
+	},
+}
+
+func natSubnets(r *pb.Router) (subnets []string) {
+	for _, nat := range r.GetNats() {
+		for _, subnet := range nat.GetSubnetworks() {
+			subnets = append(subnets, subnet.GetName())
+		}
+	}
+	return subnets
+}

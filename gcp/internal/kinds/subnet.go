@@ -1,0 +1,41 @@
+package kinds
+
+import (
+	"context"
+
+	compute "cloud.google.com/go/compute/apiv1"
+	pb "cloud.google.com/go/compute/apiv1/computepb"
+
+	"github.com/clusterkit/clusterkit/gcp/internal/api"
+	"github.com/clusterkit/clusterkit/gcp/internal/resource"
+)
+
+// Subnet is a subnetwork of a custom-mode network.
+var Subnet = &resource.Kind[*pb.Subnetwork]{
+	Traits: traits("subnet", "subnetworks", "subnetworks", "SUBNETWORKS"),
+	Head:   head[*pb.Subnetwork],
+	Uses:   func(s *pb.Subnetwork) []string { return []string{s.GetNetwork()} },
+	// Ranges in one network may not overlap, so the old subnet goes before a new one comes.
+	Claim: func(s *pb.Subnetwork) string { return links(s.GetNetwork()) },
+	Fields: []resource.Field[*pb.Subnetwork]{
+		{Name: "network", Fixed: true, Value: func(s *pb.Subnetwork) string { return links(s.GetNetwork()) }},
+		{Name: "ipCidrRange", Fixed: true, Value: (*pb.Subnetwork).GetIpCidrRange},
+	},
+	Get: func(ctx context.Context, c *api.Client, id resource.ID) (*pb.Subnetwork, error) {
+		return c.Subnetworks.Get(ctx, &pb.GetSubnetworkRequest{Project: id.Project, Region: id.Location(), Subnetwork: id.Name})
+	},
+	List: func(ctx context.Context, c *api.Client, project string, filter *string) ([]*pb.Subnetwork, error) {
+		return everywhere(c.Subnetworks.AggregatedList(ctx, &pb.AggregatedListSubnetworksRequest{Project: project, Filter: filter}),
+			func(scope compute.SubnetworksScopedListPair) []*pb.Subnetwork { return scope.Value.GetSubnetworks() })
+	},
+	Insert: func(ctx context.Context, c *api.Client, id resource.ID, want, _ *pb.Subnetwork) error {
+		return c.Write(ctx, id.Project, func(rid *string) (*compute.Operation, error) {
+			return c.Subnetworks.Insert(ctx, &pb.InsertSubnetworkRequest{Project: id.Project, Region: id.Location(), SubnetworkResource: want, RequestId: rid})
+		})
+	},
+	Delete: func(ctx context.Context, c *api.Client, id resource.ID, _, _ *pb.Subnetwork) error {
+		return c.Write(ctx, id.Project, func(rid *string) (*compute.Operation, error) {
+			return c.Subnetworks.Delete(ctx, &pb.DeleteSubnetworkRequest{Project: id.Project, Region: id.Location(), Subnetwork: id.Name, RequestId: rid})
+		})
+	},
+}

@@ -1,0 +1,96 @@
+package resource
+
+import (
+	"context"
+
+	"github.com/clusterkit/clusterkit/gcp/internal/api"
+)
+
+// Traits is what may be known of a kind without its type.
+type Traits struct {
+	// Noun is what people call it.
+	Noun       string
+	Collection string
+	// Precious resources cannot be made again as they were.
+	Precious bool
+	// Borrowable resources are used as they are when they lack our mark.
+	Borrowable bool
+	// Permissions gives the IAM permissions that each write needs.
+	Permissions Permissions
+	// Quota is the metric that one such resource counts against, if any.
+	Quota string
+}
+
+// Permissions are IAM permissions, by the write that needs them.
+type Permissions struct{ Create, Update, Delete []string }
+
+// Head is what every live resource says of itself.
+type Head struct {
+	ID   ID
+	Mark Mark
+	// UID tells a resource from a later one of the same name.
+	UID string
+	// Taken, when set, says why this is somebody else's whatever its mark.
+	Taken string
+}
+
+// Write changes one resource: it makes want, deletes live, or brings live in line with want.
+type Write[T any] func(ctx context.Context, c *api.Client, id ID, want, live T) error
+
+// Kind is one type of resource, as data: its calls and its compared fields.
+// Reads are retried by the caller; writes retry themselves.
+type Kind[T any] struct {
+	Traits
+
+	Get func(ctx context.Context, c *api.Client, id ID) (T, error)
+	// List is nil for a kind that no filter can find by its mark.
+	List func(ctx context.Context, c *api.Client, project string, filter *string) ([]T, error)
+	Head func(T) Head
+
+	// Uses returns links to what must exist first, and outlive it.
+	Uses   func(T) []string
+	Fields []Field[T]
+	// Claim, when set, names what no two resources of the kind can hold at once.
+	Claim func(T) string
+
+	Insert, Delete Write[T]
+	// Patch updates every field that has no Set of its own.
+	Patch Write[T]
+	// PutAll and DeleteAll replace the three above for a kind whose resources
+	// in one scope change together.
+	PutAll, DeleteAll func(ctx context.Context, c *api.Client, values []T) error
+
+	// LateUses returns the links in Late fields, and Without drops some of them.
+	LateUses func(T) []string
+	Without  func(live T, gone map[ID]bool) T
+
+	// Holders, when set, names what keeps a resource from being deleted.
+	Holders func(ctx context.Context, c *api.Client, id ID) ([]string, error)
+
+	// Settled and Settle, when set, tell and await that a resource is at rest.
+	Settled func(live T) bool
+	Settle  func(ctx context.Context, c *api.Client, id ID) error
+}
+
+// Field is one compared part of a resource. Its value is canonical text, so
+// that what the server fills in or rewrites is not a difference.
+type Field[T any] struct {
+	Name  string
+	Value func(T) string
+	// Entries replaces Value for a map, whose keys are compared one by one.
+	Entries func(T) map[string]string
+	// Fixed fields change only by replacing the resource.
+	Fixed bool
+	// Late fields are set once the resource exists, so that neither it nor its
+	// users wait for what they refer to.
+	Late bool
+	Set  Write[T]
+	// Loses, when set, reports whether the update destroys something.
+	Loses func(want, live T) bool
+}
+
+// Difference is a field whose live value is not the wanted one.
+type Difference struct {
+	Field, Old, New     string
+	Fixed, Late, Losing bool
+}

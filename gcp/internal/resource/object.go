@@ -1,0 +1,242 @@
+package resource
+
+import (
+	"cmp"
+	"context"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/clusterkit/clusterkit/gcp/internal/api"
+)
+
+// Object is one wanted or live resource, of any kind.
+type Object struct {
+	Head
+	Kind AnyKind
+	// ListedBy is the resource whose mark lists this one.
+	ListedBy ID
+	// Succeeds is the live resource of another name whose place this one takes.
+	Succeeds ID
+	// Await asks that a run end only once this has settled.
+	Await bool
+
+	value any
+}
+
+// Set holds objects by their ID.
+type Set map[ID]*Object
+
+// Sorted returns the objects in a stable order.
+func (s Set) Sorted() []*Object {
+	return slices.SortedFunc(maps.Values(s), func(a, b *Object) int {
+		return cmp.Or(cmp.Compare(a.ID.Collection, b.ID.Collection), cmp.Compare(a.ID.Name, b.ID.Name),
+			cmp.Compare(a.ID.Scope, b.ID.Scope), cmp.Compare(a.ID.Project, b.ID.Project))
+	})
+}
+
+// String names the object for people.
+func (o *Object) String() string {
+	name := o.Kind.Describe().Noun + " " + o.ID.Name
+	if strings.HasPrefix(o.ID.Scope, InZone("")) || strings.HasPrefix(o.ID.Scope, InRegion("")) {
+		name += " in " + o.ID.Location()
+	}
+	return name
+}
+
+// AnyKind is a Kind[T] as seen by code that serves every kind.
+type AnyKind interface {
+	Describe() *Traits
+	Searchable() bool
+	Batched() bool
+
+	// Find returns nil for a resource that the server says does not exist.
+	Find(ctx context.Context, c *api.Client, id ID) (*Object, error)
+	Search(ctx context.Context, c *api.Client, project, filter string) ([]*Object, error)
+
+	References(o *Object) (early, late []ID)
+	ClaimOf(o *Object) string
+	// Compare lists the differences; with a nil live, every field that has a value.
+	Compare(want, live *Object) []Difference
+	// Release returns live without its late references to what is gone.
+	Release(live *Object, gone map[ID]bool) *Object
+	AtRest(live *Object) bool
+
+	// Create and Remove take one object, or a whole batch.
+	Create(ctx context.Context, c *api.Client, want []*Object) error
+	Remove(ctx context.Context, c *api.Client, live []*Object) error
+	Update(ctx context.Context, c *api.Client, want, live *Object, differences []Difference) error
+	HeldBy(ctx context.Context, c *api.Client, id ID) ([]string, error)
+	AwaitRest(ctx context.Context, c *api.Client, id ID) error
+}
+
+// ID returns the identity of a resource of this kind.
+func (k *Kind[T]) ID(project, scope, name string) ID { return ID{project, scope, k.Collection, name} }
+
+// Want wraps a wanted value.
+func (k *Kind[T]) Want(id ID, value T) *Object {
+	return &Object{Head: Head{ID: id}, Kind: k, value: value}
+}
+
+// Value unwraps an object. It is T's zero value for nil or another kind.
+func (k *Kind[T]) Value(o *Object) (value T) {
+	if o != nil && o.Kind == AnyKind(k) {
+		value = o.value.(T)
+	}
+	return value
+}
+
+// Describe implements AnyKind.
+func (k *Kind[T]) Describe() *Traits { return &k.Traits }
+
+// Searchable implements AnyKind.
+func (k *Kind[T]) Searchable() bool { return k.List != nil }
+
+// Batched implements AnyKind.
+func (k *Kind[T]) Batched() bool { return k.PutAll != nil }
+
+// Find implements AnyKind.
+func (k *Kind[T]) Find(ctx context.Context, c *api.Client, id ID) (*Object, error) {
+	value, err := api.Read(ctx, func() (T, error) { return k.Get(ctx, c, id) })
+	if api.Is(err, api.NotFound) {
+		return nil, nil
+	}
+	if err != nil {
+		return nil, err
+	}
+	found := &Object{Head: k.Head(value), Kind: k, value: value}
+	found.ID = id
+	return found, nil
+}
+
+// Search implements AnyKind.
+func (k *Kind[T]) Search(ctx context.Context, c *api.Client, project, filter string) ([]*Object, error) {
+	values, err := api.Read(ctx, func() ([]T, error) { return k.List(ctx, c, project, &filter) })
+	objects := make([]*Object, len(values))
+	for i, value := range values {
+		objects[i] = &Object{Head: k.Head(value), Kind: k, value: value}
+	}
+	return objects, err
+}
+
+// References implements AnyKind.
+func (k *Kind[T]) References(o *Object) (early, late []ID) {
+	parse := func(links func(T) []string) (ids []ID) {
+		if links != nil {
+			for _, link := range links(k.Value(o)) {
+				ids = append(ids, ParseLink(link))
+			}
+		}
+		return ids
+	}
+	return slices.DeleteFunc(append(parse(k.Uses), o.ListedBy), ID.IsZero), parse(k.LateUses)
+}
+
+// ClaimOf implements AnyKind.
+func (k *Kind[T]) ClaimOf(o *Object) string {
+	if k.Claim == nil {
+		return ""
+	}
+	return k.Collection + " " + k.Claim(k.Value(o))
+}
+
+// Compare implements AnyKind.
+func (k *Kind[T]) Compare(want, live *Object) []Difference {
+	var differences []Difference
+	for _, field := range k.Fields {
+		wanted, found := field.entries(k.Value(want)), map[string]string{}
+		if live != nil {
+			found = field.entries(k.Value(live))
+		}
+		names := slices.AppendSeq(slices.Collect(maps.Keys(wanted)), maps.Keys(found))
+		slices.Sort(names)
+		for _, name := range slices.Compact(names) {
+			if wanted[name] != found[name] {
+				differences = append(differences, Difference{
+					Field: name, Old: found[name], New: wanted[name], Fixed: field.Fixed, Late: field.Late,
+					Losing: live != nil && field.Loses != nil && field.Loses(k.Value(want), k.Value(live)),
+				})
+			}
+		}
+	}
+	return differences
+}
+
+func (f Field[T]) entries(value T) map[string]string {
+	if f.Entries == nil {
+		return map[string]string{f.Name: f.Value(value)}
+	}
+	entries := map[string]string{}
+	for key, text := range f.Entries(value) {
+		// An empty value is still not the same as a missing key.
+		entries[f.Name+"."+key] = cmp.Or(text, `""`)
+	}
+	return entries
+}
+
+// Release implements AnyKind.
+func (k *Kind[T]) Release(live *Object, gone map[ID]bool) *Object {
+	return k.Want(live.ID, k.Without(k.Value(live), gone))
+}
+
+// AtRest implements AnyKind.
+func (k *Kind[T]) AtRest(live *Object) bool { return k.Settled == nil || k.Settled(k.Value(live)) }
+
+// AwaitRest implements AnyKind.
+func (k *Kind[T]) AwaitRest(ctx context.Context, c *api.Client, id ID) error {
+	return k.Settle(ctx, c, id)
+}
+
+// Create implements AnyKind.
+func (k *Kind[T]) Create(ctx context.Context, c *api.Client, want []*Object) error {
+	if k.Batched() {
+		return k.PutAll(ctx, c, k.values(want))
+	}
+	return k.Insert(ctx, c, want[0].ID, k.Value(want[0]), k.Value(nil))
+}
+
+// Remove implements AnyKind.
+func (k *Kind[T]) Remove(ctx context.Context, c *api.Client, live []*Object) error {
+	if k.Batched() {
+		return k.DeleteAll(ctx, c, k.values(live))
+	}
+	return k.Delete(ctx, c, live[0].ID, k.Value(nil), k.Value(live[0]))
+}
+
+func (k *Kind[T]) values(objects []*Object) []T {
+	values := make([]T, len(objects))
+	for i, o := range objects {
+		values[i] = k.Value(o)
+	}
+	return values
+}
+
+// Update implements AnyKind. It writes in the order of the kind's fields.
+func (k *Kind[T]) Update(ctx context.Context, c *api.Client, want, live *Object, differences []Difference) error {
+	patched := false
+	for _, field := range k.Fields {
+		write := field.Set
+		if !slices.ContainsFunc(differences, field.holds) || write == nil && patched {
+			continue
+		}
+		if write == nil {
+			write, patched = k.Patch, true
+		}
+		if err := write(ctx, c, live.ID, k.Value(want), k.Value(live)); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (f Field[T]) holds(d Difference) bool {
+	return d.Field == f.Name || f.Entries != nil && strings.HasPrefix(d.Field, f.Name+".")
+}
+
+// HeldBy implements AnyKind.
+func (k *Kind[T]) HeldBy(ctx context.Context, c *api.Client, id ID) ([]string, error) {
+	if k.Holders == nil {
+		return nil, nil
+	}
+	return k.Holders(ctx, c, id)
+}
