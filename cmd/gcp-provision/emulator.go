@@ -30,8 +30,7 @@ existing network. It prints the variables to export, and forgets everything when
 		Args:    cobra.NoArgs,
 	}
 	flags := cmd.Flags()
-	files := flags.StringArrayP("file", "f", nil, "a config or Ansible variables file; later ones win")
-	overrides := flags.StringArrayP("extra-var", "e", nil, "a NAME=VALUE that wins over the files")
+	in := inputFlags(cmd)
 	address := flags.String("listen", "127.0.0.1:0", "a loopback address and port; port 0 takes a free one")
 	latencyFile := flags.String("latency", "", "a JSON file of seconds per operation; without one, it answers at once")
 	scale := flags.Float64("latency-scale", 1, "multiply every latency by this")
@@ -40,10 +39,7 @@ existing network. It prints the variables to export, and forgets everything when
 		if *latencyFile == "" && flags.Changed("latency-scale") {
 			return errors.New("--latency-scale needs --latency")
 		}
-		cluster, warnings, configErr := config.Load(*files, *overrides)
-		for _, warning := range warnings {
-			s.Warnf("%s", warning)
-		}
+		cluster, configErr := in.load(s)
 		latency, latencyErr := readLatency(*latencyFile, *scale)
 		at, addressErr := loopback(*address)
 		if err := errors.Join(configErr, latencyErr, addressErr); err != nil {

@@ -171,8 +171,8 @@ func (c *Client) dropOwnRetries() {
 
 func zero[T any](value *T) { *value = *new(T) }
 
-// Reach returns why a service may not be called, or nil.
-func (c *Client) Reach(service Service) error { return c.endpoints.reach(service) }
+// Emulated reports whether any endpoint is on loopback, so that nothing may leave the machine.
+func (c *Client) Emulated() bool { return c.endpoints.loopback }
 
 // Overridden reports whether a service's endpoint is not Google's own.
 func (c *Client) Overridden(service Service) bool { return c.endpoints.roots[service] != "" }

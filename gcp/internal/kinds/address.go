@@ -45,7 +45,7 @@ var GlobalAddress = &resource.Kind[*pb.Address]{
 
 // Address is a regional external address.
 var Address = &resource.Kind[*pb.Address]{
-	Traits: precious(traits("address", "addresses", "addresses", "STATIC_ADDRESSES")),
+	Traits: updatedWith(precious(traits("address", "addresses", "addresses", "STATIC_ADDRESSES"))),
 	Head:   head[*pb.Address],
 	Get: func(ctx context.Context, c *api.Client, id resource.ID) (*pb.Address, error) {
 		return c.Addresses.Get(ctx, &pb.GetAddressRequest{Project: id.Project, Region: id.Location(), Address: id.Name})

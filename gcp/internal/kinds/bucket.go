@@ -25,6 +25,7 @@ type StorageBucket struct {
 // Bucket is a storage bucket. No filter finds one by label, so a health check's mark lists it.
 var Bucket = &resource.Kind[*StorageBucket]{
 	Traits: resource.Traits{Noun: "bucket", Collection: "buckets", Precious: true, Permissions: resource.Permissions{
+		Read:   []string{"storage.buckets.get", "storage.buckets.list", "storage.objects.list"},
 		Create: []string{"storage.buckets.create"}, Update: []string{"storage.buckets.update"}, Delete: []string{"storage.buckets.delete"},
 	}},
 	Head: func(b *StorageBucket) resource.Head {

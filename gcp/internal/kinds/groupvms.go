@@ -4,7 +4,9 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"path"
 	"slices"
+	"strings"
 	"time"
 
 	compute "cloud.google.com/go/compute/apiv1"
@@ -22,6 +24,30 @@ func VMs(ctx context.Context, c *api.Client, group resource.ID) ([]*pb.ManagedIn
 			Project: group.Project, Zone: group.Location(), InstanceGroupManager: group.Name,
 		}))
 	})
+}
+
+// Instances returns a group's VMs that exist, with their addresses.
+func Instances(ctx context.Context, c *api.Client, group resource.ID) ([]*pb.Instance, error) {
+	members, err := VMs(ctx, c, group)
+	if err != nil || len(members) == 0 {
+		return nil, err
+	}
+	names := map[string]bool{}
+	for _, member := range members {
+		names[path.Base(member.GetInstance())] = true
+	}
+	// Their names differ only after the last dash.
+	name := path.Base(members[0].GetInstance())
+	filter := `name eq "` + name[:strings.LastIndex(name, "-")+1] + `.*"`
+	instances, err := api.Read(ctx, func() ([]*pb.Instance, error) {
+		return api.All(c.Instances.List(ctx, &pb.ListInstancesRequest{Project: group.Project, Zone: group.Location(), Filter: &filter}))
+	})
+	return slices.DeleteFunc(instances, func(instance *pb.Instance) bool { return !names[instance.GetName()] }), err
+}
+
+// IsOutdated reports whether a VM was made from a template other than its group's present one.
+func IsOutdated(vm *pb.ManagedInstance, group *Manager) bool {
+	return resource.ParseLink(vm.GetVersion().GetInstanceTemplate()) != resource.ParseLink(group.GetInstanceTemplate())
 }
 
 // VMErrors returns why the group's last attempt at a VM failed.

@@ -51,6 +51,7 @@ var checkFields = []resource.Field[*pb.HealthCheck]{
 	{Name: "timeoutSec", Value: func(h *pb.HealthCheck) string { return number(h.GetTimeoutSec()) }},
 	{Name: "healthyThreshold", Value: func(h *pb.HealthCheck) string { return number(h.GetHealthyThreshold()) }},
 	{Name: "unhealthyThreshold", Value: func(h *pb.HealthCheck) string { return number(h.GetUnhealthyThreshold()) }},
+	{Name: "networkProject", Value: func(h *pb.HealthCheck) string { return head(h).Mark.NetworkProject }},
 	{Name: "owns", Value: func(h *pb.HealthCheck) string {
 		var names []string
 		for _, id := range head(h).Mark.Lists {

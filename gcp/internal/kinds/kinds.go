@@ -36,12 +36,22 @@ func head[T described](value T) resource.Head {
 func traits(noun, collection, iam, quota string) resource.Traits {
 	permission := func(verb string) []string { return []string{"compute." + iam + "." + verb} }
 	return resource.Traits{Noun: noun, Collection: collection, Quota: quota, Permissions: resource.Permissions{
-		Create: permission("create"), Update: permission("update"), Delete: permission("delete"),
+		Read: append(permission("get"), permission("list")...), Create: permission("create"), Update: permission("update"), Delete: permission("delete"),
 	}}
 }
 
 func precious(t resource.Traits) resource.Traits {
 	t.Precious = true
+	return t
+}
+
+func borrowable(t resource.Traits) resource.Traits {
+	t.Borrowable = true
+	return t
+}
+
+func loose(t resource.Traits) resource.Traits {
+	t.Loose = true
 	return t
 }
 
@@ -51,6 +61,7 @@ func needing(t resource.Traits, permissions ...string) resource.Traits {
 	return t
 }
 
+// updatedWith replaces the permissions for an update. A kind that has no update needs none.
 func updatedWith(t resource.Traits, permissions ...string) resource.Traits {
 	t.Permissions.Update = permissions
 	return t

@@ -46,11 +46,6 @@ var Network = &resource.Kind[*pb.Network]{
 	Holders: networkHolders,
 }
 
-func borrowable(t resource.Traits) resource.Traits {
-	t.Borrowable = true
-	return t
-}
-
 // networkHolders lists what others tend to leave on a network. The server's own error names only one.
 func networkHolders(ctx context.Context, c *api.Client, id resource.ID) ([]string, error) {
 	filter := `network eq ".*/` + id.Name + `"`

@@ -12,7 +12,7 @@ import (
 
 // Subnet is a subnetwork of a custom-mode network.
 var Subnet = &resource.Kind[*pb.Subnetwork]{
-	Traits: traits("subnet", "subnetworks", "subnetworks", "SUBNETWORKS"),
+	Traits: updatedWith(traits("subnet", "subnetworks", "subnetworks", "SUBNETWORKS")),
 	Head:   head[*pb.Subnetwork],
 	Uses:   func(s *pb.Subnetwork) []string { return []string{s.GetNetwork()} },
 	// Ranges in one network may not overlap, so the old subnet goes before a new one comes.

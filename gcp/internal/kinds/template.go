@@ -16,7 +16,7 @@ import (
 
 // Template is an instance template. Nothing in one can change.
 var Template = &resource.Kind[*pb.InstanceTemplate]{
-	Traits: traits("instance template", "instanceTemplates", "instanceTemplates", "INSTANCE_TEMPLATES"),
+	Traits: updatedWith(loose(traits("instance template", "instanceTemplates", "instanceTemplates", "INSTANCE_TEMPLATES"))),
 	Head:   head[*pb.InstanceTemplate],
 	Uses:   func(t *pb.InstanceTemplate) []string { return []string{NIC(t).GetNetwork(), NIC(t).GetSubnetwork()} },
 	Fields: []resource.Field[*pb.InstanceTemplate]{

@@ -15,14 +15,16 @@ type Traits struct {
 	Precious bool
 	// Borrowable resources are used as they are when they lack our mark.
 	Borrowable bool
-	// Permissions gives the IAM permissions that each write needs.
+	// Loose resources are made after what they refer to, but do not keep it from being deleted.
+	Loose bool
+	// Permissions gives the IAM permissions that each call needs.
 	Permissions Permissions
 	// Quota is the metric that one such resource counts against, if any.
 	Quota string
 }
 
-// Permissions are IAM permissions, by the write that needs them.
-type Permissions struct{ Create, Update, Delete []string }
+// Permissions are IAM permissions, by the call that needs them.
+type Permissions struct{ Read, Create, Update, Delete []string }
 
 // Head is what every live resource says of itself.
 type Head struct {
@@ -94,3 +96,6 @@ type Difference struct {
 	Field, Old, New     string
 	Fixed, Late, Losing bool
 }
+
+// IsFixed reports whether only replacing the resource can remove the difference.
+func (d Difference) IsFixed() bool { return d.Fixed }

@@ -20,6 +20,8 @@ type Object struct {
 	Succeeds ID
 	// Await asks that a run end only once this has settled.
 	Await bool
+	// Anchor resources are made before all others and deleted after them.
+	Anchor bool
 
 	value any
 }

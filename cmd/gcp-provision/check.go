@@ -1,0 +1,82 @@
+package main
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/clusterkit/clusterkit/cmd/internal/term"
+	"github.com/clusterkit/clusterkit/gcp"
+	"github.com/clusterkit/clusterkit/gcp/config"
+)
+
+func newCheckCommand(s term.Streams) *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "check",
+		Short: "Report all that the project lacks for this cluster",
+		Long: `Check APIs, permissions, quota, images, machine types, names, the DNS zone and its delegation,
+and give a remedy for each failure. It writes nothing. What cannot be checked is a warning.`,
+		Example: "  gcp-provision check -f cluster.yaml",
+		Args:    cobra.NoArgs,
+	}
+	in, reach, skip, output := inputFlags(cmd), cloudFlags(cmd), skipFlag(cmd), term.OutputFlag(cmd)
+	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
+		return reach.runOn(cmd, s, in, func(s *session, cluster *config.Cluster) error {
+			findings, err := s.Check(s.ctx, cluster, *skip)
+			if err != nil {
+				return err
+			}
+			if output.String() == term.JSON {
+				err = s.JSON(findings)
+			} else {
+				printFindings(s.Streams, findings)
+			}
+			if slices.ContainsFunc(findings, gcp.Finding.Failed) {
+				return errors.Join(err, errors.New("some checks failed"))
+			}
+			return err
+		})
+	}
+	return cmd
+}
+
+func printFindings(s term.Streams, findings []gcp.Finding) {
+	colours := map[string]term.Colour{"ok": term.Green, "failed": term.Red}
+	for _, finding := range findings {
+		text := finding.Message
+		if finding.Remedy != "" {
+			text += "\nremedy: " + finding.Remedy
+		}
+		s.Printf("%s %-14s %s\n", s.Paint(cmp.Or(colours[finding.Status], term.Yellow), fmt.Sprintf("%-7s", finding.Status)), finding.Check,
+			strings.ReplaceAll(term.Printable(text), "\n", "\n"+strings.Repeat(" ", 23)))
+	}
+}
+
+// checkList is the value of --skip-check.
+type checkList []string
+
+func skipFlag(cmd *cobra.Command) *checkList {
+	skip := &checkList{}
+	cmd.Flags().Var(skip, "skip-check", "do not run this check: "+strings.Join(gcp.SkippableChecks(), ", "))
+	// This fails only for a flag that is missing or already has a function.
+	_ = cmd.RegisterFlagCompletionFunc("skip-check", cobra.FixedCompletions(gcp.SkippableChecks(), cobra.ShellCompDirectiveNoFileComp))
+	return skip
+}
+
+func (l *checkList) String() string { return strings.Join(*l, ",") }
+
+func (l *checkList) Type() string { return "strings" }
+
+func (l *checkList) Set(value string) error {
+	for id := range strings.SplitSeq(value, ",") {
+		if !slices.Contains(gcp.SkippableChecks(), id) {
+			return fmt.Errorf("must be one of %s", strings.Join(gcp.SkippableChecks(), ", "))
+		}
+		*l = append(*l, id)
+	}
+	return nil
+}

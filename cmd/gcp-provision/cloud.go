@@ -1,0 +1,102 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"sync"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/clusterkit/clusterkit/cmd/internal/term"
+	"github.com/clusterkit/clusterkit/gcp"
+	"github.com/clusterkit/clusterkit/gcp/config"
+)
+
+// cloud is how a command reaches Google Cloud, and for how long.
+type cloud struct {
+	options gcp.Options
+	timeout time.Duration
+}
+
+func cloudFlags(cmd *cobra.Command) *cloud {
+	c, flags := &cloud{}, cmd.Flags()
+	flags.DurationVar(&c.timeout, "timeout", 30*time.Minute, "give up after this long")
+	flags.IntVar(&c.options.Parallelism, "parallelism", gcp.DefaultParallelism, "the most calls that are under way at once")
+	flags.StringVar(&c.options.KeyFile, "key-file", "", "a service account key, in place of application default credentials")
+	flags.StringVar(&c.options.Impersonate, "impersonate-service-account", "", "a service account to act as")
+	return c
+}
+
+// session is a connected command.
+type session struct {
+	term.Streams
+	*gcp.Client
+	ctx context.Context
+
+	mu sync.Mutex
+	// progress is nil while there is nothing to show, so that a result or a question has the screen.
+	progress *term.Progress
+}
+
+// run connects and calls work.
+func (c *cloud) run(cmd *cobra.Command, s term.Streams, work func(*session) error) error {
+	if c.timeout <= 0 {
+		return fmt.Errorf("--timeout is %s, and must be more than 0", c.timeout)
+	}
+	if c.options.Parallelism < 1 {
+		return fmt.Errorf("--parallelism is %d, and must be at least 1", c.options.Parallelism)
+	}
+	ctx, cancel := context.WithTimeoutCause(cmd.Context(), c.timeout, fmt.Errorf("timed out after %s (--timeout)", c.timeout))
+	defer cancel()
+	open := &session{Streams: s, ctx: ctx}
+	defer open.clearProgress()
+	c.options.Observe = open.show
+	var err error
+	if open.Client, err = gcp.Connect(ctx, c.options); err != nil {
+		return err
+	}
+	defer open.Close()
+	return work(open)
+}
+
+// runOn is run for a command that reads a cluster's files. Bad files are reported before any credential is sought.
+func (c *cloud) runOn(cmd *cobra.Command, s term.Streams, in *input, work func(*session, *config.Cluster) error) error {
+	cluster, err := in.load(s)
+	if err != nil {
+		return err
+	}
+	return c.run(cmd, s, func(open *session) error { return work(open, cluster) })
+}
+
+func (s *session) show(event gcp.Event) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.progress == nil {
+		s.progress = s.Progress()
+	}
+	switch event.Type {
+	case gcp.Working:
+		s.progress.Update(event.Subject, event.Message)
+	case gcp.Done:
+		s.progress.Done(event.Subject, event.Message)
+	case gcp.Failed:
+		s.progress.Fail(event.Subject, event.Message)
+	case gcp.Warning:
+		s.progress.Warnf("%s", event.Message)
+	}
+}
+
+func (s *session) clearProgress() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.progress != nil {
+		s.progress.Close()
+		s.progress = nil
+	}
+}
+
+func (s *session) confirm(yes bool, question string) error {
+	s.clearProgress()
+	return s.Confirm(s.ctx, yes, question)
+}

@@ -1,0 +1,26 @@
+package main
+
+import (
+	"github.com/spf13/cobra"
+
+	"github.com/clusterkit/clusterkit/cmd/internal/term"
+	"github.com/clusterkit/clusterkit/gcp/config"
+)
+
+// input is the files that describe a cluster.
+type input struct{ files, overrides []string }
+
+func inputFlags(cmd *cobra.Command) *input {
+	in := &input{}
+	cmd.Flags().StringArrayVarP(&in.files, "file", "f", nil, "a config or Ansible variables file; later ones win")
+	cmd.Flags().StringArrayVarP(&in.overrides, "extra-var", "e", nil, "a NAME=VALUE that wins over the files")
+	return in
+}
+
+func (in *input) load(s term.Streams) (*config.Cluster, error) {
+	cluster, warnings, err := config.Load(in.files, in.overrides)
+	for _, warning := range warnings {
+		s.Warnf("%s", warning)
+	}
+	return cluster, err
+}

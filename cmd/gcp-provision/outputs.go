@@ -1,0 +1,113 @@
+package main
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+
+	"al.essio.dev/pkg/shellescape"
+	"github.com/spf13/cobra"
+
+	"github.com/clusterkit/clusterkit/cmd/internal/term"
+	"github.com/clusterkit/clusterkit/gcp"
+	"github.com/clusterkit/clusterkit/gcp/config"
+)
+
+const (
+	ansible = "ansible"
+	env     = "env"
+)
+
+func newOutputsCommand(s term.Streams) *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "outputs",
+		Short: "Print the addresses, host names, groups and bucket",
+		Long: `Print what the tools that install a cluster need to know of it. It fails if any of that is missing.
+-o env is quoted for a shell, and -o ansible is an INI inventory of the VMs by group.`,
+		Example: `  gcp-provision outputs -f cluster.yaml -o ansible > hosts
+  eval "$(gcp-provision outputs -f cluster.yaml -o env)"`,
+		Args: cobra.NoArgs,
+	}
+	in, reach, output := inputFlags(cmd), cloudFlags(cmd), term.OutputFlag(cmd, env, ansible)
+	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
+		return reach.runOn(cmd, s, in, func(s *session, cluster *config.Cluster) error {
+			if output.String() == ansible {
+				vms, err := s.VMs(s.ctx, cluster)
+				if err == nil {
+					printInventory(s.Streams, cluster, vms)
+				}
+				return err
+			}
+			outputs, err := s.Outputs(s.ctx, cluster)
+			switch {
+			case err != nil:
+				return err
+			case output.String() == term.JSON:
+				return s.JSON(outputs)
+			case output.String() == env:
+				printEnv(s.Streams, outputs)
+				return nil
+			}
+			return printOutputs(s.Streams, outputs)
+		})
+	}
+	return cmd
+}
+
+type namedEndpoint struct {
+	name string
+	*gcp.Endpoint
+}
+
+func endpointsOf(outputs *gcp.Outputs) []namedEndpoint {
+	all := []namedEndpoint{{"api", outputs.API}, {"internal", outputs.Internal}, {"router", outputs.Router}}
+	return slices.DeleteFunc(all, func(e namedEndpoint) bool { return e.Endpoint == nil })
+}
+
+func printOutputs(s term.Streams, outputs *gcp.Outputs) error {
+	s.Printf("Network: %s\nBucket:  %s\n", outputs.Network, cmp.Or(outputs.Bucket, "(none)"))
+	balancers, groups := [][]string{{"BALANCER", "ADDRESS", "HOST"}}, [][]string{{"GROUP", "MANAGER", "SIZE", "ZONES"}}
+	for _, endpoint := range endpointsOf(outputs) {
+		balancers = append(balancers, []string{endpoint.name, endpoint.Address, cmp.Or(endpoint.Host, "-")})
+	}
+	for _, group := range outputs.Groups {
+		groups = append(groups, []string{group.Name, group.Manager, fmt.Sprint(group.Size), strings.Join(group.Zones, ",")})
+	}
+	return printTables(s, balancers, groups)
+}
+
+// identifier makes a group's name fit for Ansible and the shell.
+func identifier(name string) string { return strings.ReplaceAll(name, "-", "_") }
+
+func printEnv(s term.Streams, outputs *gcp.Outputs) {
+	set := func(name, value string) {
+		s.Printf("CLUSTER_%s=%s\n", strings.ToUpper(identifier(name)), shellescape.Quote(value))
+	}
+	set("project", outputs.Cluster.Project)
+	set("prefix", outputs.Cluster.Prefix)
+	set("id", outputs.Cluster.ID)
+	set("network", outputs.Network)
+	set("bucket", outputs.Bucket)
+	for _, endpoint := range endpointsOf(outputs) {
+		set(endpoint.name+"_address", endpoint.Address)
+		set(endpoint.name+"_host", endpoint.Host)
+	}
+	for _, group := range outputs.Groups {
+		set("group_"+group.Name, group.Manager)
+	}
+}
+
+func printInventory(s term.Streams, cluster *config.Cluster, vms []gcp.VM) {
+	for i, group := range cluster.Groups {
+		if i > 0 {
+			s.Printf("\n")
+		}
+		s.Printf("[%s]\n", identifier(group.Name))
+		for _, vm := range vms {
+			if vm.Group == group.Name {
+				s.Printf("%s ansible_host=%s internal_ip=%s gcp_zone=%s\n", vm.Name, cmp.Or(vm.ExternalIP, vm.InternalIP), vm.InternalIP, vm.Zone)
+			}
+		}
+	}
+}

@@ -1,0 +1,98 @@
+package main
+
+import (
+	"errors"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/clusterkit/clusterkit/cmd/internal/term"
+	"github.com/clusterkit/clusterkit/gcp"
+	"github.com/clusterkit/clusterkit/gcp/config"
+)
+
+const (
+	markdown = "markdown"
+	// exitPending is for a plan with changes, under --detailed-exitcode.
+	exitPending = 2
+)
+
+func newPlanCommand(s term.Streams) *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "plan",
+		Short: "Show what apply would change",
+		Long: `Compare the files with the cloud, and show each field's old and new value. It writes nothing.
+Startup scripts, user data and other values that may be secret are shown as hashes.`,
+		Example: `  gcp-provision plan -f cluster.yaml
+  gcp-provision plan -f cluster.yaml -o markdown --detailed-exitcode`,
+		Args: cobra.NoArgs,
+	}
+	in, reach, options, output := inputFlags(cmd), cloudFlags(cmd), previewFlags(cmd), term.OutputFlag(cmd, markdown)
+	detailed := cmd.Flags().Bool("detailed-exitcode", false, "exit with 2 when changes are pending")
+	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
+		return reach.runOn(cmd, s, in, func(s *session, cluster *config.Cluster) error {
+			plan, err := s.Plan(s.ctx, cluster, *options)
+			if plan == nil {
+				return err
+			}
+			switch output.String() {
+			case term.JSON:
+				err = errors.Join(err, s.JSON(plan))
+			case markdown:
+				printPlanMarkdown(s.Streams, plan)
+			default:
+				printPlan(s.Streams, plan)
+			}
+			if err == nil && *detailed && len(plan.Changes) > 0 {
+				return &term.ExitError{Code: exitPending}
+			}
+			return err
+		})
+	}
+	return cmd
+}
+
+func unmarkedFlag(cmd *cobra.Command, include *bool) {
+	cmd.Flags().BoolVar(include, "include-unmarked", false, "treat resources with the cluster's names and no owner mark as its own")
+}
+
+// buildFlags adds what shapes a plan to build.
+func buildFlags(cmd *cobra.Command) *gcp.PlanOptions {
+	options := &gcp.PlanOptions{}
+	unmarkedFlag(cmd, &options.IncludeUnmarked)
+	cmd.Flags().BoolVar(&options.UpgradeImages, "upgrade-images", false, "move to the newest image of each family")
+	cmd.Flags().Func("ttl", "let 'sweep' destroy the cluster after this `duration`, such as 4h or 2d; none clears it", func(text string) error {
+		expiry, err := expiryAfter(text, time.Now())
+		options.Expiry = &expiry
+		return err
+	})
+	return options
+}
+
+// previewFlags is buildFlags for a command that can show a destroy too.
+func previewFlags(cmd *cobra.Command) *gcp.PlanOptions {
+	options := buildFlags(cmd)
+	cmd.Flags().BoolVar(&options.Destroy, "destroy", false, "show what destroy would do")
+	cmd.MarkFlagsMutuallyExclusive("destroy", "ttl")
+	cmd.MarkFlagsMutuallyExclusive("destroy", "upgrade-images")
+	return options
+}
+
+// expiryAfter gives the zero time for "none".
+func expiryAfter(ttl string, now time.Time) (time.Time, error) {
+	if ttl == "none" {
+		return time.Time{}, nil
+	}
+	length, err := time.ParseDuration(ttl)
+	if number, inDays := strings.CutSuffix(ttl, "d"); inDays {
+		var days int64
+		days, err = strconv.ParseInt(number, 10, 16)
+		length = time.Duration(days) * 24 * time.Hour
+	}
+	if err != nil || length <= 0 {
+		return time.Time{}, errors.New("want a length of time such as 90m, 4h or 2d, or none")
+	}
+	return now.Add(length), nil
+}

@@ -1,0 +1,138 @@
+// Package gcp plans, builds, inspects and removes a cluster's resources in
+// Google Cloud. It keeps no state: what it makes carries an owner mark, and
+// every call reads the cloud afresh.
+package gcp
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"sync/atomic"
+
+	"github.com/clusterkit/clusterkit/gcp/config"
+	"github.com/clusterkit/clusterkit/gcp/internal/api"
+	"github.com/clusterkit/clusterkit/gcp/internal/resource"
+	"github.com/clusterkit/clusterkit/gcp/internal/stack"
+	"github.com/clusterkit/clusterkit/gcp/internal/survey"
+)
+
+// DefaultParallelism is the number of calls that may be under way at once, unless Options says otherwise.
+const DefaultParallelism = 64
+
+// Options says how to reach the cloud. As in gcloud, CLOUDSDK_AUTH_ACCESS_TOKEN
+// and CLOUDSDK_API_ENDPOINT_OVERRIDES_* are honoured.
+type Options struct {
+	// KeyFile is a service account's key, used in place of application default credentials.
+	KeyFile string
+	// Impersonate is a service account to act as.
+	Impersonate string
+	Parallelism int
+	// Observe, if set, is told of progress, from many goroutines at once.
+	Observe func(Event)
+}
+
+// Event is a piece of news about work under way.
+type Event struct {
+	Type    EventType
+	Subject string
+	Message string
+}
+
+// EventType is the kind of news.
+type EventType int
+
+// The kinds of news. Each subject's Working events end in Done or Failed; a Warning has no subject.
+const (
+	Working EventType = iota
+	Done
+	Failed
+	Warning
+)
+
+// Client acts on clusters.
+type Client struct {
+	api     *api.Client
+	observe func(Event)
+}
+
+// Connect finds credentials. It sends no request to Google's APIs.
+func Connect(ctx context.Context, options Options) (*Client, error) {
+	if options.Parallelism < 0 {
+		return nil, fmt.Errorf("parallelism is %d, and must be at least 1", options.Parallelism)
+	}
+	client, err := api.Connect(ctx, api.SignIn{KeyFile: options.KeyFile, Impersonate: options.Impersonate}, cmp.Or(options.Parallelism, DefaultParallelism))
+	if err != nil {
+		return nil, err
+	}
+	if options.Observe == nil {
+		options.Observe = func(Event) {}
+	}
+	return &Client{api: client, observe: options.Observe}, nil
+}
+
+// Close releases the client's connections.
+func (c *Client) Close() { c.api.Close() }
+
+func (c *Client) warn(message string) { c.observe(Event{Type: Warning, Message: message}) }
+
+// quietly runs work that is news only if something holds it up.
+func (c *Client) quietly(ctx context.Context, subject string, work func(context.Context) error) error {
+	var heldUp atomic.Bool
+	err := work(api.WithReporter(ctx, func(state string) {
+		heldUp.Store(true)
+		c.observe(Event{Working, subject, state})
+	}))
+	if heldUp.Load() {
+		c.ended(subject, "done", err)
+	}
+	return err
+}
+
+func (c *Client) ended(subject, outcome string, err error) {
+	switch {
+	case errors.Is(err, context.Canceled):
+		c.observe(Event{Failed, subject, "interrupted"})
+	case err != nil:
+		c.observe(Event{Failed, subject, "failed"})
+	default:
+		c.observe(Event{Done, subject, outcome})
+	}
+}
+
+// read surveys a cluster. Before writing, it waits for any other run's operations to end.
+func (c *Client) read(ctx context.Context, target survey.Target, toWrite bool) (facts *stack.Facts, err error) {
+	err = c.quietly(ctx, "reading the cluster", func(ctx context.Context) (err error) {
+		if toWrite {
+			facts, err = survey.ReadWhenQuiet(ctx, c.api, target, c.warn)
+		} else {
+			facts, err = survey.Read(ctx, c.api, target)
+		}
+		return err
+	})
+	if err != nil {
+		return nil, err
+	}
+	return facts, nil
+}
+
+func targetOf(cluster *config.Cluster) survey.Target {
+	return survey.Target{Owner: stack.OwnerOf(cluster), Cluster: cluster}
+}
+
+// Identity is what an owner mark says of a cluster.
+type Identity struct {
+	Project string `json:"project"`
+	Prefix  string `json:"prefix"`
+	ID      string `json:"id"`
+}
+
+func (i Identity) String() string { return i.Prefix + i.ID + " in project " + i.Project }
+
+func identityOf(owner resource.Owner) Identity {
+	return Identity{owner.Project, owner.Prefix, owner.Cluster}
+}
+
+func (i Identity) owner() resource.Owner {
+	return resource.Owner{Project: i.Project, Prefix: i.Prefix, Cluster: i.ID}
+}

@@ -1,0 +1,47 @@
+package gcp
+
+import (
+	"strings"
+	"time"
+
+	"github.com/clusterkit/clusterkit/gcp/internal/resource"
+	"github.com/clusterkit/clusterkit/gcp/internal/stack"
+)
+
+// A label's value holds only lower-case letters, digits and dashes. It begins with the format's version.
+const (
+	expiryVersion = "v1-"
+	expiryLayout  = "20060102t150405z"
+)
+
+func expiryLabel(expiry *time.Time) *string {
+	switch {
+	case expiry == nil:
+		return nil
+	case expiry.IsZero():
+		return new("")
+	}
+	return new(expiryVersion + expiry.UTC().Format(expiryLayout))
+}
+
+func parseExpiry(label string) (expiry time.Time, readable bool) {
+	text, known := strings.CutPrefix(label, expiryVersion)
+	expiry, err := time.Parse(expiryLayout, text)
+	return expiry, known && err == nil
+}
+
+// expiryIn reads the expiry from the owner's own global address. Several that disagree cannot be read.
+func expiryIn(objects []*resource.Object, owner resource.Owner) (expiry *time.Time, unreadable bool) {
+	for _, o := range objects {
+		label := stack.ExpiryOf(o)
+		if label == "" || !o.Mark.Is(owner) {
+			continue
+		}
+		at, readable := parseExpiry(label)
+		if !readable || expiry != nil && !expiry.Equal(at) {
+			return nil, true
+		}
+		expiry = &at
+	}
+	return expiry, false
+}

@@ -1,0 +1,122 @@
+package engine
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/clusterkit/clusterkit/gcp/internal/api"
+	"github.com/clusterkit/clusterkit/gcp/internal/resource"
+)
+
+var (
+	// A fingerprint goes stale when somebody else writes between our read and our write.
+	contended = api.Patience{api.Stale: time.Minute}
+	// What a cluster's VMs made, such as routes, may outlive them by a moment.
+	held = api.Patience{api.InUse: 20 * time.Second}
+)
+
+// act does a step. Each write looks again first, as the plan may have waited long for consent.
+func (p *Plan) act(ctx context.Context, client *api.Client, step *Step) error {
+	c := step.Changes[0]
+	kind := c.Object().Kind
+	switch {
+	case kind.Batched() && step.Verb == deleting:
+		return kind.Remove(ctx, client, objects(step.Changes, func(c *Change) *resource.Object { return c.Live }))
+	case kind.Batched():
+		return kind.Create(ctx, client, objects(step.Changes, func(c *Change) *resource.Object { return c.Want }))
+	}
+	switch step.Verb {
+	case creating:
+		return p.create(ctx, client, c.Want)
+	case deleting:
+		return remove(ctx, client, c.Live)
+	case detaching:
+		return p.update(ctx, client, c.Live.ID, kind, true, func(live *resource.Object) (*resource.Object, []resource.Difference) {
+			want := kind.Release(live, p.lateLosses(c))
+			return want, kind.Compare(want, live)
+		})
+	case updating, finishing:
+		return p.update(ctx, client, c.Want.ID, kind, false, func(live *resource.Object) (*resource.Object, []resource.Difference) {
+			return c.Want, slices.DeleteFunc(kind.Compare(c.Want, live), func(d resource.Difference) bool {
+				return d.Late != (step.Verb == finishing) || !d.Late && !c.foresaw(d)
+			})
+		})
+	}
+	return kind.AwaitRest(ctx, client, c.Want.ID)
+}
+
+func objects(changes []*Change, pick func(*Change) *resource.Object) []*resource.Object {
+	picked := make([]*resource.Object, len(changes))
+	for i, c := range changes {
+		picked[i] = pick(c)
+	}
+	return picked
+}
+
+// foresaw reports whether the plan showed a difference in that field, and as no less harmful.
+func (c *Change) foresaw(d resource.Difference) bool {
+	return slices.ContainsFunc(c.Differences, func(shown resource.Difference) bool { return shown.Field == d.Field && (shown.Losing || !d.Losing) })
+}
+
+func (p *Plan) create(ctx context.Context, client *api.Client, want *resource.Object) error {
+	err := want.Kind.Create(ctx, client, []*resource.Object{want})
+	if !api.Is(err, api.Exists) {
+		return err
+	}
+	// Ours all the same, if a reply was lost or another run of this config got there first.
+	live, readErr := want.Kind.Find(ctx, client, want.ID)
+	switch {
+	case live == nil:
+		return errors.Join(err, readErr)
+	case live.StandingFor(p.Owner) != resource.Ours:
+		return fmt.Errorf("it has appeared since the plan was made, and %s", live.WhyForeign())
+	}
+	return nil
+}
+
+func (p *Plan) update(ctx context.Context, client *api.Client, id resource.ID, kind resource.AnyKind, mayBeGone bool,
+	compare func(live *resource.Object) (*resource.Object, []resource.Difference),
+) error {
+	return contended.Retry(ctx, func() error {
+		live, err := kind.Find(ctx, client, id)
+		switch {
+		case err != nil, live == nil && mayBeGone:
+			return err
+		case live == nil:
+			return errors.New("it has been deleted since the plan was made; run again")
+		case !p.MayChange(live):
+			return fmt.Errorf("it has changed hands since the plan was made: %s", live.WhyForeign())
+		}
+		want, differences := compare(live)
+		if err := kind.Update(ctx, client, want, live, differences); !mayBeGone || !api.Is(err, api.NotFound) {
+			return err
+		}
+		return nil
+	})
+}
+
+func remove(ctx context.Context, client *api.Client, planned *resource.Object) error {
+	kind := planned.Kind
+	return held.Retry(ctx, func() error {
+		live, err := kind.Find(ctx, client, planned.ID)
+		if err != nil || live == nil || live.UID != planned.UID {
+			// Another resource of the same name is not the one whose deletion was agreed to.
+			return err
+		}
+		err = kind.Remove(ctx, client, []*resource.Object{planned})
+		if api.Is(err, api.NotFound) {
+			return nil
+		}
+		if api.Is(err, api.InUse) {
+			// Asked again on each try, as they come and go. Failing that, the server's own message names one.
+			if holders, _ := kind.HeldBy(ctx, client, planned.ID); len(holders) > 0 {
+				return fmt.Errorf("held by %s, which this cluster does not own; delete that and run again: %w", strings.Join(holders, ", "), err)
+			}
+		}
+		return err
+	})
+}

@@ -1,0 +1,182 @@
+package engine
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+
+	"github.com/clusterkit/clusterkit/gcp/internal/resource"
+)
+
+// Verb is what one step does.
+type Verb struct{ Name, Doing, Done string }
+
+var (
+	detaching = Verb{"detach", "detaching", "detached"}
+	deleting  = Verb{"delete", "deleting", "deleted"}
+	creating  = Verb{"create", "creating", "created"}
+	updating  = Verb{"update", "updating", "updated"}
+	finishing = Verb{"complete", "completing", "completed"}
+	awaiting  = Verb{"await", "waiting until stable", "stable"}
+)
+
+// Step is one node of a plan's graph: a write, a batch of writes, or a wait.
+type Step struct {
+	Verb    Verb
+	Changes []*Change
+	After   []*Step
+}
+
+// Subject names what the step acts on.
+func (s *Step) Subject() string {
+	o := s.Changes[0].Object()
+	if len(s.Changes) > 1 {
+		return fmt.Sprintf("%d %ss in %s", len(s.Changes), o.Kind.Describe().Noun, o.ID.Location())
+	}
+	return o.String()
+}
+
+func (s *Step) String() string { return s.Verb.Name + " " + s.Subject() }
+
+// after ignores steps that do not exist, on either side.
+func (s *Step) after(needs ...*Step) {
+	for _, need := range needs {
+		if s != nil && need != nil && need != s && !slices.Contains(s.After, need) {
+			s.After = append(s.After, need)
+		}
+	}
+}
+
+// life is the steps of one resource, in their order. Any may be nil.
+type life struct{ detach, remove, put, finish, await *Step }
+
+type ordering struct {
+	*Plan
+	steps   []*Step
+	lives   map[resource.ID]life
+	batches map[string]*Step
+}
+
+// Steps returns the plan's graph. Its edges are the resources' references, and nothing else.
+func (p *Plan) Steps() []*Step {
+	o := &ordering{Plan: p, lives: map[resource.ID]life{}, batches: map[string]*Step{}}
+	freed := map[string][]*Step{}
+	var anchors []*Change
+	for _, c := range p.Changes {
+		o.lives[c.Object().ID] = o.lifeOf(c)
+		if claim := c.Object().Kind.ClaimOf(c.Live); c.Removes() && claim != "" {
+			freed[claim] = append(freed[claim], o.lives[c.Live.ID].remove)
+		}
+		if c.Object().Anchor {
+			anchors = append(anchors, c)
+		}
+	}
+	for _, c := range p.Changes {
+		own := o.lives[c.Object().ID]
+		own.remove.after(own.detach)
+		own.put.after(own.detach, own.remove)
+		own.finish.after(own.detach, own.put)
+		own.await.after(own.put, own.finish)
+		if c.Removes() {
+			o.afterUsers(c)
+		}
+		if c.Want != nil {
+			o.afterNeeds(c)
+			own.put.after(freed[c.Want.Kind.ClaimOf(c.Want)]...)
+		}
+		for _, anchor := range anchors {
+			if theirs := o.lives[anchor.Object().ID]; anchor != c {
+				own.put.after(theirs.finish)
+				theirs.remove.after(own.remove)
+			}
+		}
+	}
+	return o.steps
+}
+
+func (o *ordering) lifeOf(c *Change) (l life) {
+	if !c.Writes() && c.Want == nil {
+		return l
+	}
+	isLate := func(d resource.Difference) bool { return d.Late }
+	isEarly := func(d resource.Difference) bool { return !d.Late }
+	// Dropping a late reference frees its target sooner than deleting the user would.
+	if c.Writes() && c.Live != nil && len(o.lateLosses(c)) > 0 {
+		l.detach = o.step(detaching, c)
+	}
+	if c.Removes() {
+		l.remove = o.step(deleting, c)
+	}
+	switch {
+	case c.Makes():
+		l.put = o.step(creating, c)
+		if slices.ContainsFunc(c.Want.Kind.Compare(c.Want, nil), isLate) {
+			l.finish = o.step(finishing, c)
+		}
+	case c.Action == Update:
+		if slices.ContainsFunc(c.Differences, isEarly) {
+			l.put = o.step(updating, c)
+		}
+		if l.detach != nil || slices.ContainsFunc(c.Differences, isLate) {
+			l.finish = o.step(finishing, c)
+		}
+	}
+	if c.Want != nil && c.Want.Await && (c.Writes() || !c.Live.Kind.AtRest(c.Live)) {
+		l.await = o.step(awaiting, c)
+	}
+	return l
+}
+
+func (o *ordering) step(verb Verb, c *Change) *Step {
+	step, object := &Step{Verb: verb, Changes: []*Change{c}}, c.Object()
+	if object.Kind.Batched() {
+		batch := fmt.Sprint(verb == deleting, object.ID.Project, object.ID.Scope, object.ID.Collection)
+		if shared := o.batches[batch]; shared != nil {
+			shared.Changes = append(shared.Changes, c)
+			if shared.Verb != verb {
+				shared.Verb = updating
+			}
+			return shared
+		}
+		o.batches[batch] = step
+	}
+	o.steps = append(o.steps, step)
+	return step
+}
+
+// lateLosses returns what a live resource refers to late and the plan removes.
+func (p *Plan) lateLosses(c *Change) map[resource.ID]bool {
+	gone := map[resource.ID]bool{}
+	_, late := c.Live.Kind.References(c.Live)
+	for _, id := range late {
+		if target := p.byID[id]; target != nil && target.Removes() {
+			gone[id] = true
+		}
+	}
+	return gone
+}
+
+func (o *ordering) afterUsers(c *Change) {
+	remove := o.lives[c.Live.ID].remove
+	for _, user := range o.users[c.Live.ID] {
+		theirs := o.lives[user.Live.ID]
+		if user.late {
+			remove.after(theirs.detach)
+		} else {
+			remove.after(cmp.Or(theirs.remove, theirs.put))
+		}
+	}
+	// A resource stays listed until it has gone.
+	o.lives[c.Live.ListedBy].put.after(remove)
+}
+
+func (o *ordering) afterNeeds(c *Change) {
+	own := o.lives[c.Want.ID]
+	early, late := c.Want.Kind.References(c.Want)
+	for _, id := range early {
+		own.put.after(o.lives[id].put)
+	}
+	for _, id := range late {
+		own.finish.after(o.lives[id].put)
+	}
+}

@@ -1,0 +1,48 @@
+package kinds
+
+import (
+	"context"
+	"slices"
+
+	pb "cloud.google.com/go/compute/apiv1/computepb"
+
+	"github.com/clusterkit/clusterkit/gcp/internal/api"
+	"github.com/clusterkit/clusterkit/gcp/internal/resource"
+)
+
+// BackendHealth returns the health of each VM behind a backend service.
+func BackendHealth(ctx context.Context, c *api.Client, service *resource.Object) ([]*pb.HealthStatus, error) {
+	return gatherHealth(ctx, c, BackendService.Value(service).GetBackends(), func(backend *pb.Backend) ([]*pb.HealthStatus, error) {
+		reply, err := c.BackendServices.GetHealth(ctx, &pb.GetHealthBackendServiceRequest{
+			Project: service.ID.Project, BackendService: service.ID.Name, ResourceGroupReferenceResource: &pb.ResourceGroupReference{Group: backend.Group},
+		})
+		return reply.GetHealthStatus(), err
+	})
+}
+
+// PoolHealth returns the health of each VM in a target pool.
+func PoolHealth(ctx context.Context, c *api.Client, pool *resource.Object) ([]*pb.HealthStatus, error) {
+	return gatherHealth(ctx, c, TargetPool.Value(pool).GetInstances(), func(instance string) ([]*pb.HealthStatus, error) {
+		reply, err := c.TargetPools.GetHealth(ctx, &pb.GetHealthTargetPoolRequest{
+			Project: pool.ID.Project, Region: pool.ID.Location(), TargetPool: pool.ID.Name, InstanceReferenceResource: &pb.InstanceReference{Instance: &instance},
+		})
+		if api.Is(err, api.NotFound) {
+			// A pool goes on listing a VM that is being made or replaced.
+			return []*pb.HealthStatus{{Instance: &instance, HealthState: new("UNHEALTHY")}}, nil
+		}
+		return reply.GetHealthStatus(), err
+	})
+}
+
+func gatherHealth[Member any](ctx context.Context, c *api.Client, members []Member, ask func(Member) ([]*pb.HealthStatus, error)) ([]*pb.HealthStatus, error) {
+	answers := make([][]*pb.HealthStatus, len(members))
+	reads := make([]func() error, len(members))
+	for i, member := range members {
+		reads[i] = func() (err error) {
+			answers[i], err = api.Read(ctx, func() ([]*pb.HealthStatus, error) { return ask(member) })
+			return err
+		}
+	}
+	err := c.Together(reads...)
+	return slices.Concat(answers...), err
+}

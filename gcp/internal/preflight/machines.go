@@ -1,0 +1,94 @@
+package preflight
+
+import (
+	"context"
+	"slices"
+	"sync"
+
+	pb "cloud.google.com/go/compute/apiv1/computepb"
+
+	"github.com/clusterkit/clusterkit/gcp/internal/api"
+	"github.com/clusterkit/clusterkit/gcp/internal/kinds"
+	"github.com/clusterkit/clusterkit/gcp/internal/resource"
+	"github.com/clusterkit/clusterkit/gcp/internal/stack"
+)
+
+// vms is a number of like VMs that a plan adds or, if negative, removes.
+type vms struct {
+	machine machine
+	shape   *pb.InstanceProperties
+	disk    *pb.AttachedDiskInitializeParams
+	count   int32
+}
+
+type machine struct{ zone, name string }
+
+// vmChanges has an entry, perhaps of no VMs, for each group that the plan touches.
+func (s *Subject) vmChanges() (changes []vms) {
+	add := func(group, template *resource.Object, count int32) {
+		if t := kinds.Template.Value(template); t != nil {
+			changes = append(changes, vms{machine{group.ID.Location(), t.GetProperties().GetMachineType()}, t.GetProperties(), kinds.BootDisk(t), count})
+		}
+	}
+	for _, c := range s.Plan.Changes {
+		want, live := kinds.Group.Value(c.Want), kinds.Group.Value(c.Live)
+		var staying int32
+		if live != nil && c.Removes() {
+			add(c.Live, s.Facts.Get(stack.TemplateOf(c.Live)), -live.GetTargetSize())
+		} else if live != nil {
+			staying = live.GetTargetSize()
+		}
+		if want != nil && c.Writes() {
+			add(c.Want, s.Plan.Of(stack.TemplateOf(c.Want)).Want, want.GetTargetSize()-staying)
+		} else if want != nil && s.WholeLife {
+			add(c.Want, s.Plan.Of(stack.TemplateOf(c.Want)).Want, 0)
+		}
+	}
+	return changes
+}
+
+// readMachineTypes gives each machine's CPUs, and 0 for one that its zone does not offer.
+func (s *Subject) readMachineTypes(ctx context.Context) (map[machine]int32, error) {
+	cpus := map[machine]int32{}
+	var mu sync.Mutex
+	var reads []func() error
+	for _, change := range s.vmChanges() {
+		m := change.machine
+		if _, asked := cpus[m]; asked {
+			continue
+		}
+		cpus[m] = 0
+		reads = append(reads, func() error {
+			found, err := api.Read(ctx, func() (*pb.MachineType, error) {
+				return s.Client.MachineTypes.Get(ctx, &pb.GetMachineTypeRequest{Project: s.Owner.Project, Zone: m.zone, MachineType: m.name})
+			})
+			if api.Is(err, api.NotFound) {
+				return nil
+			}
+			mu.Lock()
+			defer mu.Unlock()
+			cpus[m] = found.GetGuestCpus()
+			return err
+		})
+	}
+	return cpus, s.Client.Together(reads...)
+}
+
+func missingMachineTypes(_ context.Context, s *Subject) (found []Finding, err error) {
+	if s.Cluster == nil {
+		return nil, nil
+	}
+	cpus, err := s.cpus()
+	if err != nil {
+		return nil, err
+	}
+	for _, change := range s.vmChanges() {
+		m := change.machine
+		missing := failure("'gcloud compute machine-types list --zones "+m.zone+"' shows those that it does",
+			"the zone %s does not offer the machine type %s", m.zone, m.name)
+		if change.count >= 0 && cpus[m] == 0 && !slices.Contains(found, missing) {
+			found = append(found, missing)
+		}
+	}
+	return found, nil
+}

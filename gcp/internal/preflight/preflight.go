@@ -1,0 +1,148 @@
+// Package preflight finds what would make a plan fail, before its first write.
+package preflight
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"slices"
+	"sync"
+
+	"github.com/clusterkit/clusterkit/gcp/config"
+	"github.com/clusterkit/clusterkit/gcp/internal/api"
+	"github.com/clusterkit/clusterkit/gcp/internal/engine"
+	"github.com/clusterkit/clusterkit/gcp/internal/kinds"
+	"github.com/clusterkit/clusterkit/gcp/internal/resource"
+	"github.com/clusterkit/clusterkit/gcp/internal/stack"
+)
+
+// Severity is how much a finding matters.
+type Severity string
+
+// The severities. What cannot be checked is a Warning.
+const (
+	OK      Severity = "ok"
+	Skipped Severity = "skipped"
+	Warning Severity = "warning"
+	Failed  Severity = "failed"
+)
+
+// Finding is one result of one check.
+type Finding struct {
+	Check           string
+	Severity        Severity
+	Message, Remedy string
+}
+
+// Subject is what is checked.
+type Subject struct {
+	Client *api.Client
+	Owner  resource.Owner
+	// Cluster is nil when the plan only deletes.
+	Cluster *config.Cluster
+	// Facts is nil when the cluster could not be read.
+	Facts    *stack.Facts
+	Plan     *engine.Plan
+	Problems []stack.Problem
+	// WholeLife asks about all that the cluster will ever need, and not only the plan.
+	WholeLife bool
+	// LookupNS asks public DNS for a domain's name servers. It is nil where that means nothing.
+	LookupNS func(ctx context.Context, domain string) ([]*net.NS, error)
+
+	// cpus is read once, for two checks.
+	cpus func() (map[machine]int32, error)
+}
+
+type check struct {
+	id string
+	// passed is the message when run finds nothing.
+	passed string
+	run    func(context.Context, *Subject) ([]Finding, error)
+}
+
+// The checks that read the cloud, which users may therefore skip.
+const (
+	checkAPIs        = "apis"
+	checkPermissions = "permissions"
+	checkQuota       = "quota"
+	checkMachines    = "machine-types"
+	checkDelegation  = "dns-delegation"
+)
+
+// Skippable lists the checks whose failure does not make a plan meaningless.
+var Skippable = []string{checkAPIs, checkPermissions, checkQuota, checkMachines, checkDelegation}
+
+var checks = []check{
+	{checkAPIs, "the APIs are enabled", disabledAPIs},
+	{checkPermissions, "no permission is missing", missingPermissions},
+	{checkQuota, "the quotas have room", shortQuotas},
+	{stack.CheckImage, "the images exist", problemsOf(stack.CheckImage)},
+	{checkMachines, "the zones offer the machine types", missingMachineTypes},
+	{stack.CheckNetwork, "the network can be used", problemsOf(stack.CheckNetwork)},
+	{"bucket-name", "no bucket name is taken", conflicts(true)},
+	{"names", "no other name is taken", conflicts(false)},
+	{stack.CheckZone, "no DNS zone is missing, and no host is outside it", problemsOf(stack.CheckZone)},
+	{checkDelegation, "public DNS delegates the domain to the zone", wrongDelegation},
+}
+
+// Run runs the checks side by side, and returns at least one finding for each.
+func Run(ctx context.Context, subject *Subject, skip []string) []Finding {
+	subject.cpus = sync.OnceValues(func() (map[machine]int32, error) { return subject.readMachineTypes(ctx) })
+	results := make([][]Finding, len(checks))
+	var running sync.WaitGroup
+	for i, c := range checks {
+		running.Go(func() {
+			found, err := []Finding{{Severity: Skipped, Message: "skipped on request"}}, error(nil)
+			if !slices.Contains(skip, c.id) {
+				found, err = c.run(ctx, subject)
+			}
+			if err != nil {
+				found = append(found, Finding{Severity: Warning, Message: "could not be checked: " + err.Error()})
+			}
+			if len(found) == 0 {
+				found = []Finding{{Severity: OK, Message: c.passed}}
+			}
+			for j := range found {
+				found[j].Check = c.id
+			}
+			results[i] = found
+		})
+	}
+	running.Wait()
+	return slices.Concat(results...)
+}
+
+func failure(remedy, format string, args ...any) Finding {
+	return Finding{Severity: Failed, Message: fmt.Sprintf(format, args...), Remedy: remedy}
+}
+
+var errUnread = errors.New("the cluster could not be read")
+
+func problemsOf(id string) func(context.Context, *Subject) ([]Finding, error) {
+	return func(_ context.Context, s *Subject) (found []Finding, err error) {
+		if s.Facts == nil {
+			return nil, errUnread
+		}
+		for _, problem := range s.Problems {
+			if problem.Check == id {
+				found = append(found, failure(problem.Remedy, "%s", problem.Message))
+			}
+		}
+		return found, nil
+	}
+}
+
+func conflicts(ofBucket bool) func(context.Context, *Subject) ([]Finding, error) {
+	return func(_ context.Context, s *Subject) (found []Finding, err error) {
+		if s.Facts == nil {
+			return nil, errUnread
+		}
+		for _, c := range s.Plan.Changes {
+			if c.Action == engine.Conflict && ofBucket == (kinds.Bucket.Value(c.Live) != nil) {
+				found = append(found, failure("give this cluster another name for it, or remove what is in the way", "%s: %s", c.Live, c.Reason))
+			}
+		}
+		return found, nil
+	}
+}

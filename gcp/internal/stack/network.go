@@ -1,0 +1,123 @@
+package stack
+
+import (
+	"cmp"
+	"slices"
+	"strings"
+
+	pb "cloud.google.com/go/compute/apiv1/computepb"
+
+	"github.com/clusterkit/clusterkit/gcp/config"
+	"github.com/clusterkit/clusterkit/gcp/internal/kinds"
+	"github.com/clusterkit/clusterkit/gcp/internal/resource"
+)
+
+// NetworkID identifies the cluster's network.
+func NetworkID(c *config.Cluster) resource.ID {
+	return kinds.Network.ID(c.Network.Project, resource.Global, c.Network.Name)
+}
+
+// SubnetID identifies the subnet that the config names, or is zero.
+func SubnetID(c *config.Cluster) resource.ID {
+	if c.Network.Subnet == "" {
+		return resource.ID{}
+	}
+	return kinds.Subnet.ID(c.Network.Project, resource.InRegion(c.Region), c.Network.Subnet)
+}
+
+// autoSubnet identifies the subnet that an auto-mode network has in a region.
+func autoSubnet(network resource.ID, region string) resource.ID {
+	return kinds.Subnet.ID(network.Project, resource.InRegion(region), network.Name)
+}
+
+// BorrowedNetwork returns the live network if it is not the cluster's own.
+func BorrowedNetwork(c *config.Cluster, facts *Facts) *pb.Network {
+	live := facts.Get(NetworkID(c))
+	if live == nil || !c.Network.Existing && live.StandingFor(OwnerOf(c)) == resource.Ours {
+		return nil
+	}
+	return kinds.Network.Value(live)
+}
+
+func (b *builder) addNetwork() {
+	id, borrowed := NetworkID(b.Cluster), BorrowedNetwork(b.Cluster, b.facts)
+	switch {
+	case !b.Network.Existing:
+		b.add(kinds.Network.Want(id, &pb.Network{
+			Name: &id.Name, Description: b.mark, AutoCreateSubnetworks: new(b.Network.Subnet == ""),
+			RoutingConfig: &pb.NetworkRoutingConfig{RoutingMode: new("REGIONAL")},
+		}))
+	case borrowed == nil:
+		b.problem(CheckNetwork, "correct the network's name and project", "the network %s does not exist in project %s", id.Name, id.Project)
+	}
+
+	b.subnet = SubnetID(b.Cluster)
+	if b.Network.SubnetRange != "" {
+		b.add(kinds.Subnet.Want(b.subnet, &pb.Subnetwork{
+			Name: &b.Network.Subnet, Description: b.mark, Network: new(id.Link()), IpCidrRange: &b.Network.SubnetRange,
+		}))
+	} else if borrowed != nil {
+		b.borrowSubnet(id, borrowed)
+	}
+	if b.Network.NAT != "" {
+		b.addNAT(id, borrowed != nil || b.Network.Existing)
+	}
+}
+
+func (b *builder) borrowSubnet(network resource.ID, live *pb.Network) {
+	var names []string
+	for _, o := range b.facts.Beside.Sorted() {
+		subnet := kinds.Subnet.Value(o)
+		// Subnets for proxies, NAT or Private Service Connect take no VMs.
+		forVMs := slices.Contains([]string{"", "PRIVATE", "PRIVATE_RFC_1918"}, subnet.GetPurpose())
+		if forVMs && resource.ParseLink(subnet.GetNetwork()) == network && o.ID.Location() == b.Region {
+			names = append(names, o.ID.Name)
+		}
+	}
+	const remedy = "name one under network.subnet in a config file, or give network.range to make one"
+	switch {
+	case !b.subnet.IsZero():
+		if !slices.Contains(names, b.subnet.Name) {
+			b.problem(CheckNetwork, remedy, "the network %s has no subnet %s in %s", network.Name, b.subnet.Name, b.Region)
+		}
+	case live.GetAutoCreateSubnetworks():
+		// VMs in a Shared VPC must name their subnet even then.
+		if network.Project != b.Project {
+			b.subnet = autoSubnet(network, b.Region)
+		}
+	case len(names) == 1:
+		b.subnet = kinds.Subnet.ID(network.Project, resource.InRegion(b.Region), names[0])
+	default:
+		b.problem(CheckNetwork, remedy, "the network %s is in custom mode and has %d subnets in %s %v", network.Name, len(names), b.Region, names)
+	}
+}
+
+func (b *builder) addNAT(network resource.ID, borrowed bool) {
+	nat := &pb.RouterNat{Name: &b.Network.NAT, NatIpAllocateOption: new("AUTO_ONLY"), SourceSubnetworkIpRangesToNat: new("ALL_SUBNETWORKS_ALL_IP_RANGES")}
+	if borrowed {
+		// Other people's subnets must not gain a way out through our NAT.
+		nat.SourceSubnetworkIpRangesToNat = new("LIST_OF_SUBNETWORKS")
+		nat.Subnetworks = []*pb.RouterNatSubnetworkToNat{{
+			Name: new(cmp.Or(b.subnet, autoSubnet(network, b.Region)).Link()), SourceIpRangesToNat: []string{"ALL_IP_RANGES"},
+		}}
+	}
+	b.add(kinds.Router.Want(kinds.Router.ID(network.Project, resource.InRegion(b.Region), b.Network.NAT), &pb.Router{
+		Name: &b.Network.NAT, Description: b.mark, Network: new(network.Link()), Nats: []*pb.RouterNat{nat},
+	}))
+}
+
+func (b *builder) addFirewall() {
+	if !b.ManageFirewall {
+		return
+	}
+	for _, rule := range b.Rules {
+		firewall := &pb.Firewall{
+			Name: &rule.Name, Description: b.mark, Network: new(NetworkID(b.Cluster).Link()), Direction: new("INGRESS"),
+			SourceRanges: rule.SourceRanges, SourceTags: rule.SourceTags, TargetTags: rule.TargetTags,
+		}
+		for _, allow := range rule.Allow {
+			firewall.Allowed = append(firewall.Allowed, &pb.Allowed{IPProtocol: &allow.Protocol, Ports: strings.Fields(allow.Ports)})
+		}
+		b.add(kinds.Firewall.Want(kinds.Firewall.ID(b.Network.Project, resource.Global, rule.Name), firewall))
+	}
+}

@@ -1,0 +1,76 @@
+package stack
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/clusterkit/clusterkit/gcp/internal/kinds"
+	"github.com/clusterkit/clusterkit/gcp/internal/resource"
+)
+
+// Relate fills in what a live resource does not say of itself and others do:
+// which address an IP is, which network a group is on, and whose a record is.
+// Without a config, wanted is empty.
+func Relate(owner resource.Owner, wanted resource.Set, facts *Facts) {
+	addresses := map[string]string{}
+	for _, o := range facts.Live {
+		if ip := IPOf(o); ip != "" && o.StandingFor(owner) != resource.Foreign {
+			addresses[ip] = o.ID.Link()
+		}
+		o.Anchor = ExpiryOf(o) != ""
+		if o.StandingFor(owner) == resource.Ours {
+			relateListed(o, facts.Live)
+		}
+	}
+	for _, o := range facts.Live {
+		if rule := cmp.Or(kinds.GlobalForwardingRule.Value(o), kinds.ForwardingRule.Value(o)); rule != nil {
+			rule.IPAddress = new(cmp.Or(addresses[rule.GetIPAddress()], rule.GetIPAddress()))
+		}
+		if manager := kinds.Group.Value(o); manager != nil {
+			nic := kinds.NIC(kinds.Template.Value(facts.Get(TemplateOf(o))))
+			network, zone := resource.ParseLink(nic.GetNetwork()), o.ID.Location()
+			region := zone[:max(strings.LastIndex(zone, "-"), 0)]
+			manager.Network, manager.Subnet = network.String(), cmp.Or(nic.GetSubnetwork(), autoSubnet(network, region).String())
+		}
+		if record := kinds.Record.Value(o); record != nil {
+			record.Address = addresses[record.Data]
+			judgeRecord(owner, o, wanted[o.ID])
+		}
+	}
+}
+
+// IPOf returns the IP of an address, or "" for anything else.
+func IPOf(o *resource.Object) string {
+	return cmp.Or(kinds.GlobalAddress.Value(o), kinds.Address.Value(o)).GetAddress()
+}
+
+func relateListed(holder *resource.Object, live resource.Set) {
+	for _, id := range holder.Mark.Lists {
+		if listed := live[id]; listed != nil {
+			listed.ListedBy = holder.ID
+		}
+	}
+	if host := holder.Mark.NetworkProject; host != "" {
+		for _, o := range live {
+			if o.ID.Project == host {
+				o.ListedBy = holder.ID
+			}
+		}
+	}
+}
+
+// judgeRecord makes a record ours while it is listed and its data still matches.
+func judgeRecord(owner resource.Owner, live, want *resource.Object) {
+	record := kinds.Record.Value(live)
+	isWildcardOfItsTarget := live.ID.Name == "*."+record.Data+"/CNAME"
+	switch {
+	case record.Clash != "":
+		live.Taken = fmt.Sprintf("somebody else's %s record has that name; delete it, or choose another host name", record.Clash)
+	case !live.ListedBy.IsZero() && (record.Address != "" || isWildcardOfItsTarget):
+		live.Mark = resource.NewMark(owner)
+	case want == nil || slices.ContainsFunc(kinds.Record.Compare(want, live), resource.Difference.IsFixed):
+		live.Taken = fmt.Sprintf("it points at %s, which is not this cluster's; delete it, or choose another host name", record.Data)
+	}
+}

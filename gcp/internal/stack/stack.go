@@ -1,0 +1,116 @@
+// Package stack turns a cluster's config into resources and their references.
+// It is pure: what it needs to know of the cloud comes in as Facts.
+package stack
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+
+	pb "cloud.google.com/go/compute/apiv1/computepb"
+	"google.golang.org/api/dns/v1"
+
+	"github.com/clusterkit/clusterkit/gcp/config"
+	"github.com/clusterkit/clusterkit/gcp/internal/resource"
+)
+
+// Facts is what was read from the cloud.
+type Facts struct {
+	// Live holds what has the cluster's mark or one of its names.
+	Live resource.Set
+	// Beside holds what the cluster refers to and may never touch: an existing
+	// network, its subnets, and other people's templates that our groups run.
+	Beside resource.Set
+	// Images holds what each of the config's images resolves to, if anything.
+	Images map[config.Image]*pb.Image
+	// Running holds the older images that live templates name.
+	Running map[resource.ID]*pb.Image
+	// Zone is nil when the managed zone does not exist.
+	Zone *dns.ManagedZone
+}
+
+// Get returns a live resource, whoever's it is, or nil.
+func (f *Facts) Get(id resource.ID) *resource.Object { return cmp.Or(f.Live[id], f.Beside[id]) }
+
+// Options are the choices that a config file does not hold.
+type Options struct {
+	IncludeUnmarked, UpgradeImages bool
+	// Expiry is the label's new value, "" to clear it, or nil to keep it.
+	Expiry *string
+}
+
+// Problem is a way in which the config does not fit the cloud.
+type Problem struct{ Check, Message, Remedy string }
+
+// The checks that a Problem can fail.
+const (
+	CheckImage   = "image"
+	CheckZone    = "dns-zone"
+	CheckNetwork = "network"
+)
+
+// OwnerOf returns a cluster's identity.
+func OwnerOf(c *config.Cluster) resource.Owner {
+	return resource.Owner{Project: c.Project, Prefix: c.Prefix, Cluster: c.ID}
+}
+
+// Build returns the resources that the cluster should have. With problems, they are a best guess.
+func Build(c *config.Cluster, facts *Facts, options Options) (resource.Set, []Problem) {
+	b := &builder{Cluster: c, facts: facts, options: options, owner: OwnerOf(c), want: resource.Set{}, lists: map[resource.ID][]resource.ID{}}
+	b.mark = new(resource.NewMark(b.owner).Description())
+	b.addNetwork()
+	b.addFirewall()
+	b.addGroups()
+	b.addRecords()
+	b.addBucket()
+	// Last, because their health checks list the records and the bucket.
+	b.addProxyBalancer()
+	b.addPoolBalancer(c.Internal)
+	b.addPoolBalancer(c.Router)
+	return b.want, b.problems
+}
+
+// Names returns the resources of a new cluster, for their IDs.
+func Names(c *config.Cluster) resource.Set {
+	want, _ := Build(c, &Facts{}, Options{})
+	return want
+}
+
+type builder struct {
+	*config.Cluster
+	facts   *Facts
+	options Options
+	owner   resource.Owner
+	// mark is the description of every resource but the health checks.
+	mark *string
+
+	want     resource.Set
+	problems []Problem
+	// lists holds what each health check's mark names.
+	lists map[resource.ID][]resource.ID
+	// subnet is the one that templates name, if they must name one.
+	subnet resource.ID
+	// usesHost is true once a resource of ours is in a Shared VPC host project.
+	usesHost bool
+}
+
+func (b *builder) add(o *resource.Object) *resource.Object {
+	if o.ID.Project != b.Project {
+		o.ListedBy, b.usesHost = apiCheckID(b.Cluster), true
+	}
+	b.want[o.ID] = o
+	return o
+}
+
+func (b *builder) problem(check, remedy, format string, args ...any) {
+	found := Problem{check, fmt.Sprintf(format, args...), remedy}
+	if !slices.Contains(b.problems, found) {
+		b.problems = append(b.problems, found)
+	}
+}
+
+// is reports whether the resource is live, with that standing.
+func (b *builder) is(id resource.ID, standing resource.Standing) bool {
+	live := b.facts.Live[id]
+	return live != nil && live.StandingFor(b.owner) == standing
+}

@@ -1,0 +1,30 @@
+package survey
+
+import (
+	"context"
+	"fmt"
+	"slices"
+
+	"github.com/clusterkit/clusterkit/gcp/internal/api"
+	"github.com/clusterkit/clusterkit/gcp/internal/kinds"
+	"github.com/clusterkit/clusterkit/gcp/internal/resource"
+)
+
+// Marked returns the project's resources that carry any cluster's mark.
+func Marked(ctx context.Context, client *api.Client, project string) ([]*resource.Object, error) {
+	found := make([][]*resource.Object, len(kinds.All))
+	var searches []func() error
+	for i, kind := range kinds.All {
+		if !kind.Searchable() {
+			continue
+		}
+		searches = append(searches, func() (err error) {
+			if found[i], err = kind.Search(ctx, client, project, resource.AnyOwnerFilter); err != nil {
+				return fmt.Errorf("cannot read the %s list of project %s: %w", kind.Describe().Noun, project, err)
+			}
+			return nil
+		})
+	}
+	err := client.Together(searches...)
+	return slices.Concat(found...), err
+}

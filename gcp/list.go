@@ -1,0 +1,84 @@
+package gcp
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"slices"
+	"time"
+
+	"github.com/clusterkit/clusterkit/gcp/internal/kinds"
+	"github.com/clusterkit/clusterkit/gcp/internal/resource"
+	"github.com/clusterkit/clusterkit/gcp/internal/survey"
+)
+
+// Listing is a cluster, as its owner marks show it.
+type Listing struct {
+	Identity
+	// Resources counts those that carry the mark, which DNS records and the bucket do not.
+	Resources int `json:"resources"`
+	// VMs is the sum of its groups' sizes.
+	VMs    int32      `json:"vms"`
+	Expiry *time.Time `json:"expiry,omitempty"`
+	// Note says why a cluster is kept whatever its expiry.
+	Note string `json:"note,omitempty"`
+}
+
+// Expired reports whether the cluster may be swept at that time.
+func (l Listing) Expired(now time.Time) bool { return l.Expiry != nil && l.Expiry.Before(now) }
+
+// List finds a project's clusters from their marks alone.
+func (c *Client) List(ctx context.Context, project string) ([]Listing, error) {
+	var marked []*resource.Object
+	if err := c.quietly(ctx, "listing clusters", func(ctx context.Context) (err error) {
+		marked, err = survey.Marked(ctx, c.api, project)
+		return err
+	}); err != nil {
+		return nil, err
+	}
+	byOwner := map[resource.Owner][]*resource.Object{}
+	for _, o := range marked {
+		// A Shared VPC host also holds rules of clusters that live elsewhere.
+		if o.Mark.Owner.Project == project {
+			byOwner[o.Mark.Owner] = append(byOwner[o.Mark.Owner], o)
+		}
+	}
+	listings := []Listing{}
+	for owner, objects := range byOwner {
+		listings = append(listings, listingOf(owner, objects))
+	}
+	slices.SortFunc(listings, func(a, b Listing) int { return cmp.Or(cmp.Compare(a.Prefix, b.Prefix), cmp.Compare(a.ID, b.ID)) })
+	return listings, nil
+}
+
+func listingOf(owner resource.Owner, objects []*resource.Object) Listing {
+	listing := Listing{Identity: identityOf(owner), Resources: len(objects)}
+	var unreadable bool
+	if listing.Expiry, unreadable = expiryIn(objects, owner); unreadable {
+		listing.Note = "its expiry cannot be read"
+	}
+	for _, o := range objects {
+		if group := kinds.Group.Value(o); group != nil {
+			listing.VMs += group.GetTargetSize()
+		}
+		if !o.Mark.IsZero() && o.Mark.Owner == owner && !o.Mark.Is(owner) {
+			listing.Expiry, listing.Note = nil, "a newer gcp-provision has marked it"
+		}
+	}
+	return listing
+}
+
+// ErrNotExpired is returned for a cluster whose expiry has been moved or cleared since it was listed.
+var ErrNotExpired = errors.New("it is not expired")
+
+// PlanSweep plans to destroy an expired cluster, with no config. It reads the expiry afresh.
+func (c *Client) PlanSweep(ctx context.Context, cluster Identity, now time.Time) (*Plan, error) {
+	plan, err := c.plan(ctx, survey.Target{Owner: cluster.owner()}, PlanOptions{Destroy: true, ToApply: true})
+	if err != nil {
+		return nil, err
+	}
+	if !listingOf(cluster.owner(), plan.facts.Live.Sorted()).Expired(now) {
+		return nil, ErrNotExpired
+	}
+	return plan, nil
+}

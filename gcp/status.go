@@ -1,0 +1,167 @@
+package gcp
+
+import (
+	"context"
+	"fmt"
+	"path"
+	"slices"
+	"time"
+
+	pb "cloud.google.com/go/compute/apiv1/computepb"
+
+	"github.com/clusterkit/clusterkit/gcp/config"
+	"github.com/clusterkit/clusterkit/gcp/internal/api"
+	"github.com/clusterkit/clusterkit/gcp/internal/kinds"
+	"github.com/clusterkit/clusterkit/gcp/internal/resource"
+	"github.com/clusterkit/clusterkit/gcp/internal/stack"
+)
+
+// Status is how a cluster is doing.
+type Status struct {
+	Cluster   Identity          `json:"cluster"`
+	Expiry    *time.Time        `json:"expiry,omitempty"`
+	Groups    []*GroupStatus    `json:"groups"`
+	Balancers []*BalancerStatus `json:"balancers"`
+	Records   []RecordStatus    `json:"records"`
+}
+
+// GroupStatus is a node group in one zone.
+type GroupStatus struct {
+	Name string `json:"name"`
+	Zone string `json:"zone"`
+	// State is stable, changing or missing.
+	State string `json:"state"`
+	Size  int32  `json:"size"`
+	Ready int    `json:"ready"`
+	// Outdated counts the VMs that a roll would replace.
+	Outdated int      `json:"outdated"`
+	Errors   []string `json:"errors,omitempty"`
+}
+
+// BalancerStatus is the health of a balancer's VMs, as its probes see it.
+type BalancerStatus struct {
+	// Name is api, internal or router.
+	Name    string `json:"name"`
+	Address string `json:"address"`
+	// State is healthy, degraded, unhealthy, empty or missing.
+	State     string   `json:"state"`
+	Healthy   int      `json:"healthy"`
+	Unhealthy []string `json:"unhealthy,omitempty"`
+}
+
+// RecordStatus is one of the cluster's DNS records, as its zone holds it.
+type RecordStatus struct {
+	Name string `json:"name"`
+	Type string `json:"type"`
+	Data string `json:"data"`
+	// State is ok, wrong or missing.
+	State string `json:"state"`
+}
+
+const stateMissing = "missing"
+
+// Status reads the cluster's groups, their VMs' errors, backend health and DNS records.
+func (c *Client) Status(ctx context.Context, cluster *config.Cluster) (*Status, error) {
+	target := targetOf(cluster)
+	facts, err := c.read(ctx, target, false)
+	if err != nil {
+		return nil, err
+	}
+	status := &Status{Cluster: identityOf(target.Owner), Records: recordStatuses(cluster, facts)}
+	status.Expiry, _ = expiryIn(facts.Live.Sorted(), target.Owner)
+
+	var reads []func() error
+	for _, group := range cluster.Groups {
+		for _, id := range stack.ManagerIDs(cluster, group) {
+			entry := &GroupStatus{Name: group.Name, Zone: id.Location(), State: stateMissing}
+			status.Groups = append(status.Groups, entry)
+			if live := usable(cluster, facts, id); live != nil {
+				reads = append(reads, func() error { return entry.read(ctx, c.api, live) })
+			}
+		}
+	}
+	balancer := func(name string, address, backend resource.ID, health healthReader) {
+		entry := &BalancerStatus{Name: name, Address: stack.IPOf(usable(cluster, facts, address)), State: stateMissing}
+		status.Balancers = append(status.Balancers, entry)
+		if live := usable(cluster, facts, backend); live != nil {
+			reads = append(reads, func() error { return entry.read(ctx, c.api, live, health) })
+		}
+	}
+	balancer("api", stack.APIAddressID(cluster), stack.BackendID(cluster), kinds.BackendHealth)
+	if pool := cluster.Internal; pool != nil {
+		balancer("internal", stack.AddressID(cluster, pool), stack.PoolID(cluster, pool), kinds.PoolHealth)
+	}
+	if pool := cluster.Router; pool != nil {
+		balancer("router", stack.AddressID(cluster, pool), stack.PoolID(cluster, pool), kinds.PoolHealth)
+	}
+	if err := c.api.Together(reads...); err != nil {
+		return nil, err
+	}
+	return status, nil
+}
+
+func (g *GroupStatus) read(ctx context.Context, client *api.Client, live *resource.Object) error {
+	vms, err := kinds.VMs(ctx, client, live.ID)
+	if err != nil {
+		return fmt.Errorf("cannot list the VMs of %s: %w", live, err)
+	}
+	manager := kinds.Group.Value(live)
+	g.State, g.Size = "changing", manager.GetTargetSize()
+	if live.Kind.AtRest(live) {
+		g.State = "stable"
+	}
+	for _, vm := range vms {
+		if vm.GetCurrentAction() == "NONE" && vm.GetInstanceStatus() == "RUNNING" {
+			g.Ready++
+		}
+		if kinds.IsOutdated(vm, manager) {
+			g.Outdated++
+		}
+		for _, reason := range kinds.VMErrors(vm) {
+			g.Errors = append(g.Errors, path.Base(vm.GetInstance())+": "+reason)
+		}
+	}
+	return nil
+}
+
+type healthReader func(context.Context, *api.Client, *resource.Object) ([]*pb.HealthStatus, error)
+
+func (b *BalancerStatus) read(ctx context.Context, client *api.Client, live *resource.Object, health healthReader) error {
+	vms, err := health(ctx, client, live)
+	if err != nil {
+		return fmt.Errorf("cannot read the health of %s: %w", live, err)
+	}
+	for _, vm := range vms {
+		if vm.GetHealthState() == "HEALTHY" {
+			b.Healthy++
+		} else {
+			b.Unhealthy = append(b.Unhealthy, path.Base(vm.GetInstance()))
+		}
+	}
+	switch {
+	case len(vms) == 0:
+		b.State = "empty"
+	case b.Healthy == len(vms):
+		b.State = "healthy"
+	case b.Healthy == 0:
+		b.State = "unhealthy"
+	default:
+		b.State = "degraded"
+	}
+	return nil
+}
+
+func recordStatuses(cluster *config.Cluster, facts *stack.Facts) []RecordStatus {
+	records := []RecordStatus{}
+	for _, want := range stack.Records(cluster) {
+		record := RecordStatus{Name: path.Dir(want.ID.Name), Type: path.Base(want.ID.Name), State: stateMissing}
+		if live := facts.Live[want.ID]; live != nil {
+			record.Data, record.State = kinds.Record.Value(live).Data, "ok"
+			if live.Taken != "" || slices.ContainsFunc(want.Kind.Compare(want, live), resource.Difference.IsFixed) {
+				record.State = "wrong"
+			}
+		}
+		records = append(records, record)
+	}
+	return records
+}

@@ -1,0 +1,68 @@
+package gcp
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+
+	"github.com/clusterkit/clusterkit/gcp/config"
+	"github.com/clusterkit/clusterkit/gcp/internal/kinds"
+	"github.com/clusterkit/clusterkit/gcp/internal/resource"
+	"github.com/clusterkit/clusterkit/gcp/internal/stack"
+)
+
+// VM is one machine of a node group.
+type VM struct {
+	Name       string `json:"name"`
+	Group      string `json:"group"`
+	Zone       string `json:"zone"`
+	InternalIP string `json:"internalIP"`
+	ExternalIP string `json:"externalIP,omitempty"`
+}
+
+// VMs lists the cluster's machines that exist, by group.
+func (c *Client) VMs(ctx context.Context, cluster *config.Cluster) ([]VM, error) {
+	facts, err := c.read(ctx, targetOf(cluster), false)
+	if err != nil {
+		return nil, err
+	}
+	var reads []func() error
+	var found []*[]VM
+	for _, group := range cluster.Groups {
+		for _, id := range stack.ManagerIDs(cluster, group) {
+			if usable(cluster, facts, id) == nil {
+				return nil, notBuilt(cluster, id.Name)
+			}
+			vms := new([]VM)
+			found, reads = append(found, vms), append(reads, func() (err error) {
+				*vms, err = c.vmsOf(ctx, group.Name, id)
+				return err
+			})
+		}
+	}
+	if err := c.api.Together(reads...); err != nil {
+		return nil, fmt.Errorf("cannot list the VMs: %w", err)
+	}
+	all := []VM{}
+	for _, vms := range found {
+		all = append(all, *vms...)
+	}
+	return all, nil
+}
+
+func (c *Client) vmsOf(ctx context.Context, group string, id resource.ID) (vms []VM, err error) {
+	instances, err := kinds.Instances(ctx, c.api, id)
+	for _, instance := range instances {
+		vm := VM{Name: instance.GetName(), Group: group, Zone: id.Location()}
+		for _, nic := range slices.Backward(instance.GetNetworkInterfaces()) {
+			vm.InternalIP, vm.ExternalIP = nic.GetNetworkIP(), ""
+			for _, access := range nic.GetAccessConfigs() {
+				vm.ExternalIP = access.GetNatIP()
+			}
+		}
+		vms = append(vms, vm)
+	}
+	slices.SortFunc(vms, func(a, b VM) int { return cmp.Compare(a.Name, b.Name) })
+	return vms, err
+}
