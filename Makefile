@@ -3,8 +3,32 @@
 SHELL := bash
 .SHELLFLAGS := -euo pipefail -c
 
-.PHONY: build
-build:
-	go build -ldflags='-s -w' -o bin/ ./cmd/...
+PROGRAMS := bin/gcp-provision bin/kubectl-mesh bin/kubectl-broker
+# The suites that `go test` leaves out are still vetted and linted.
+SLOW_SUITES := peers,e2e,krew,bench
+
+.PHONY: build $(PROGRAMS) test lint demo demo-gcp
+
+build: $(PROGRAMS)
+
+# The tag leaves out the storage client's gRPC transport, which costs memory and is not used.
+$(PROGRAMS):
+	go build -tags disable_grpc_modules -ldflags='-s -w' -o $@ ./cmd/$(@F)
+
+test:
+	go test -timeout 60m ./...
+
+lint:
+	go vet -tags $(SLOW_SUITES) ./...
+	"$$(scripts/tool.sh golangci-lint)" run --build-tags $(SLOW_SUITES) ./...
+
+# One after the other, even under -j.
+demo:
+	$(MAKE) demo-gcp
+	$(MAKE) demo-mesh
+	$(MAKE) demo-broker
+
+demo-gcp: bin/gcp-provision
+	scripts/demo-gcp.sh
 
 include $(wildcard scripts/make/*.mk)

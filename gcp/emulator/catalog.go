@@ -74,11 +74,28 @@ func (p *project) describeScope(c *call, scope string) ([]byte, *apiError) {
 			Kind: "compute#zone", Name: name, Status: "UP", SelfLink: root + scope, Region: root + "regions/" + regionOfZone(name),
 		}), nil
 	}
-	doc := compute.Region{Kind: "compute#region", Name: name, Status: "UP", SelfLink: root + scope, Quotas: p.quotas(scope, regionMetrics)}
+	return encode(p.describeRegion(name)), nil
+}
+
+func (p *project) describeRegion(name string) *compute.Region {
+	root, scope := linkRoot+"projects/"+p.id+"/", "regions/"+name
+	doc := &compute.Region{Kind: "compute#region", Name: name, Status: "UP", SelfLink: root + scope, Quotas: p.quotas(scope, regionMetrics)}
 	for _, zone := range zonesOf(name) {
 		doc.Zones = append(doc.Zones, root+"zones/"+zone)
 	}
-	return encode(doc), nil
+	return doc
+}
+
+func (s *Server) listRegions(c *call, p *project) ([]byte, *apiError) {
+	if e := p.authorize(c, computeAPI, "compute.regions.list"); e != nil {
+		return nil, e
+	}
+	var all index[*compute.Region]
+	for _, name := range regions() {
+		all.put(name, p.describeRegion(name))
+	}
+	found, e := pageOf(s, c, &all, "", computePageSize, nil)
+	return encode(compute.RegionList{Kind: "compute#regionList", Items: found.items, NextPageToken: found.next}), e
 }
 
 // machineType returns a type's size, worked out from its name, or 0 CPUs if

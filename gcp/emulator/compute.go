@@ -21,6 +21,8 @@ func (s *Server) serveCompute(c *call, projectID string, path []string) ([]byte,
 	switch {
 	case len(path) == 0 && get:
 		return encode(p.describe()), p.authorize(c, computeAPI, "compute.projects.get")
+	case len(path) == 1 && path[0] == "regions" && get:
+		return s.listRegions(c, p)
 	case len(path) < 2:
 	case path[0] == "aggregated" && len(path) == 2 && get && s.kinds[path[1]] != nil:
 		return s.aggregatedList(c, key{project: p, kind: s.kinds[path[1]]})

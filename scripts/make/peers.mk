@@ -1,8 +1,5 @@
 # gcp-provision beside the real gcloud and OpenTofu. See docs/gcp-emulator.md and docs/performance.md.
-.PHONY: bin/gcp-provision test-peers bench bench-gcp bench-docs
-
-bin/gcp-provision:
-	go build -ldflags='-s -w' -o $@ ./cmd/gcp-provision
+.PHONY: test-peers bench bench-gcp bench-docs
 
 # Both suites are compiled first, since they run with no network.
 test-peers: bin/gcp-provision
