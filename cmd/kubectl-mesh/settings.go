@@ -40,7 +40,9 @@ func addSettingsFlags(p *plugincmd.Plugin, cmd *cobra.Command) *settingsFlags {
 	complete(cmd, "revision", p.Complete(mesh.Revisions))
 	complete(cmd, "charts", cobra.FixedCompletions(nil, cobra.ShellCompDirectiveFilterDirs))
 	complete(cmd, "filename", cobra.FixedCompletions([]string{"yaml", "yml", "json"}, cobra.ShellCompDirectiveFilterFileExt))
-	for _, free := range []string{"version", "hub", "tag", "set"} {
+	complete(cmd, "version", f.completeVersion)
+	complete(cmd, "set", completeComponent)
+	for _, free := range []string{"hub", "tag"} {
 		complete(cmd, free, cobra.NoFileCompletions)
 	}
 	return f

@@ -5,6 +5,7 @@ import (
 	"context"
 
 	"github.com/clusterkit/clusterkit/kube"
+	"github.com/clusterkit/clusterkit/plugins/mesh/internal/charts"
 	"github.com/clusterkit/clusterkit/plugins/mesh/internal/helm"
 	"github.com/clusterkit/clusterkit/plugins/mesh/internal/survey"
 )
@@ -21,7 +22,30 @@ func Rollback(ctx context.Context, c *kube.Cluster, namespace string, opts kube.
 
 // Revisions names the revisions that run in a cluster, with one request.
 func Revisions(ctx context.Context, c *kube.Cluster) ([]string, error) {
-	return survey.Revisions(ctx, c)
+	return describePlanes(ctx, c, survey.Workload.Revision)
+}
+
+// RunningVersions returns the version of each revision in a cluster, with one request.
+func RunningVersions(ctx context.Context, c *kube.Cluster) ([]string, error) {
+	return describePlanes(ctx, c, survey.Workload.Version)
+}
+
+func describePlanes(ctx context.Context, c *kube.Cluster, describe func(survey.Workload) string) ([]string, error) {
+	planes, err := survey.Planes(ctx, c)
+	var texts []string
+	for _, plane := range planes {
+		texts = append(texts, describe(plane))
+	}
+	return texts, err
+}
+
+// ChartVersions returns the versions that [Settings].Charts offers with no network: a folder's, or the cached ones.
+func ChartVersions(ctx context.Context, location string) ([]string, error) {
+	source, err := charts.Open(location)
+	if err != nil {
+		return nil, err
+	}
+	return source.OnDisk(ctx), nil
 }
 
 // Releases names the gateways and node agents of a mesh, each of which can be removed on its own.

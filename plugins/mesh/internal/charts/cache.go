@@ -7,6 +7,7 @@ import (
 	"errors"
 	"os"
 	"path/filepath"
+	"strings"
 )
 
 // cache keeps a remote's archives as SOURCE/NAME-VERSION/DIGEST.tgz. It only
@@ -38,6 +39,18 @@ func (c cache) archive(ctx context.Context, chart, version string) ([]byte, erro
 		_ = errors.Join(os.MkdirAll(dir, 0o700), os.WriteFile(filepath.Join(dir, digest(archive)+".tgz"), archive, 0o600))
 	}
 	return archive, err
+}
+
+// held returns the versions of a chart that have an entry.
+func (c cache) held(chart string) []string {
+	entries, _ := os.ReadDir(c.dir)
+	var versions []string
+	for _, entry := range entries {
+		if version, ok := strings.CutPrefix(entry.Name(), chart+"-"); ok {
+			versions = append(versions, version)
+		}
+	}
+	return versions
 }
 
 func digest(data []byte) string {

@@ -90,6 +90,18 @@ func (s *Source) Resolve(ctx context.Context, wanted string) (string, error) {
 	return newest.Original(), nil
 }
 
+// OnDisk returns the versions that a folder holds, or that have been downloaded from a remote. It uses no network.
+func (s *Source) OnDisk(ctx context.Context) []string {
+	var versions []string
+	switch local := s.backend.(type) {
+	case folder:
+		versions, _ = local.versions(ctx, Istiod) // a folder that cannot be read has none
+	case cache:
+		versions = local.held(Istiod)
+	}
+	return versions
+}
+
 // Load returns one chart, and makes sure that it is the one asked for.
 func (s *Source) Load(ctx context.Context, name, version string) (*chart.Chart, error) {
 	action := fmt.Sprintf("get chart %s %s", name, version)

@@ -68,7 +68,9 @@ func (e *Engine) Install(ctx context.Context, c *kube.Cluster, opts kube.Options
 		return nil, err
 	}
 	w := kube.Workload{Name: workloadName, Namespace: in.Namespace, Stages: in.stages(), Checks: in.checks(ctx)}
-	return in.site.install(ctx, w, in.releases, opts)
+	changes, err := in.site.install(ctx, w, in.releases, opts)
+	in.maskSecrets(changes)
+	return changes, err
 }
 
 // installation is a layout, compared with the cluster.

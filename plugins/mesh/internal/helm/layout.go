@@ -217,13 +217,13 @@ func (l *layout) optional(chart, name, namespace string, earlier *installed, c v
 	}
 	switch {
 	case !wanted && earlier != nil:
-		l.notef("%s is left as it is; to remove it: kubectl mesh uninstall --release %s", earlier.Name, earlier.Name)
+		l.notef("%s is left as it is; to remove it: %s", earlier.Name, l.site.command("uninstall --release "+earlier.Name))
 	case !wanted && chart != charts.Gateway && len(c.Values) > 0 && c.Enabled == nil:
 		l.notef("there are values for %s, which is not installed; set %s.enabled=true", chart, chart)
 	case !wanted:
 	case l.canary && (earlier != nil || c.Enabled == nil):
 		if len(c.Values) > 0 {
-			l.notef("%s stays with the default revision, so its values are not applied; install again after kubectl mesh promote %s", name, l.revision)
+			l.notef("%s stays with the default revision, so its values are not applied; install again after %s", name, l.site.command("promote "+l.revision))
 		}
 	default:
 		if earlier != nil && c.Namespace != "" && c.Namespace != earlier.Namespace {

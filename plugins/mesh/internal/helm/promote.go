@@ -78,7 +78,7 @@ func (s *site) promotable(target *installed) []kube.Check {
 				var findings []string
 				for _, hook := range s.live.Webhooks {
 					if hook.Default && !s.store.IsOurs(release.Owner(&hook)) {
-						findings = append(findings, fmt.Sprintf("%s was made by %s; first run kubectl mesh install --adopt --revision %s", hook.Ref(), installer(&hook), hook.Revision()))
+						findings = append(findings, fmt.Sprintf("%s was made by %s; first run %s", hook.Ref(), installer(&hook), s.command("install --adopt --revision "+hook.Revision())))
 					}
 					if tag := hook.Tag(); tag != "" && !hook.Default && hook.Revision() == values.DefaultRevision && target.revision() != values.DefaultRevision {
 						findings = append(findings, fmt.Sprintf("tag %s would go with the unnamed revision's injector; first move it with --set istiod.%s", tag, tagsValue))

@@ -189,6 +189,14 @@ func (s *site) versionOf(revision string) string {
 	return ""
 }
 
+// command spells out a command for this mesh, to be pasted.
+func (s *site) command(arguments string) string {
+	if s.namespace != values.DefaultNamespace {
+		arguments += " -n " + s.namespace
+	}
+	return "kubectl mesh " + arguments
+}
+
 // plan compares specs with the cluster, all at once.
 func (s *site) plan(ctx context.Context, specs []release.Spec) ([]*release.Release, error) {
 	planned, problems := make([]*release.Release, len(specs)), make([]error, len(specs))

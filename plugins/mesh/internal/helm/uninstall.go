@@ -29,6 +29,15 @@ type Removal struct {
 	ClearFinalizers bool
 }
 
+// residue is what istiod writes for itself. Its root key, the Secret istio-ca-secret, is data, and keeps the namespace.
+var residue = []kube.Ref{
+	{Kind: "ConfigMap", Name: "istio-ca-root-cert"},
+	{Kind: "ConfigMap", Name: "istio-ca-crl"},
+	{Kind: "ConfigMap", Name: "istio-leader"},
+	{Kind: "ConfigMap", Name: "istio-*-leader"},
+	{Kind: "ConfigMap", Name: "istio-*-election"},
+}
+
 // Uninstall removes releases, webhooks first. With opts.DeleteData it removes the CRDs too.
 func (e *Engine) Uninstall(ctx context.Context, c *kube.Cluster, removal Removal, opts kube.Options) ([]kube.Change, error) {
 	reading, cancel := bounded(ctx, opts)
@@ -75,7 +84,7 @@ func (e *Engine) Uninstall(ctx context.Context, c *kube.Cluster, removal Removal
 		add(r.Name, keeping(r.Remove, opts.DeleteData))
 	}
 	if whole {
-		w.Name = workloadName
+		w.Name, w.Residue = workloadName, residue
 		add("mutual TLS", policy{site: s}.remove)
 	}
 	add("webhooks", inTurn(webhooks...))

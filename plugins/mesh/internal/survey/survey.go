@@ -132,14 +132,9 @@ func Read(ctx context.Context, c *kube.Cluster) (*Survey, error) {
 	return s, err
 }
 
-// Revisions names the revisions that run, with one request.
-func Revisions(ctx context.Context, c *kube.Cluster) ([]string, error) {
-	planes, err := (&Survey{cluster: c}).deployments(ctx, "app=istiod")
-	var names []string
-	for _, plane := range planes {
-		names = append(names, plane.Revision())
-	}
-	return names, err
+// Planes returns each istiod, with one request.
+func Planes(ctx context.Context, c *kube.Cluster) ([]Workload, error) {
+	return (&Survey{cluster: c}).deployments(ctx, "app=istiod")
 }
 
 func isGateway(w Workload) bool {

@@ -1,7 +1,6 @@
 package values
 
 import (
-	"bufio"
 	"bytes"
 	"errors"
 	"fmt"
@@ -9,10 +8,10 @@ import (
 	"slices"
 	"strings"
 
+	yamlv2 "go.yaml.in/yaml/v2"
 	yamlv3 "go.yaml.in/yaml/v3"
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
-	kubeyaml "k8s.io/apimachinery/pkg/util/yaml"
 	"sigs.k8s.io/yaml"
 )
 
@@ -51,7 +50,11 @@ func ReadYAML(data []byte) ([]Tree, error) {
 	if err != nil {
 		return nil, err
 	}
-	// This pass sees the whole file, so its line numbers are the user's.
+	// As in Helm, a block of text at the end of a file ends its last line, whether or not the file does.
+	if !bytes.HasSuffix(text, []byte("\n")) {
+		text = append(text, '\n')
+	}
+	// Only the newer parser tells a key that is given twice from one that overrides an anchor's.
 	for strict := yamlv3.NewDecoder(bytes.NewReader(text)); ; {
 		if err := strict.Decode(new(any)); errors.Is(err, io.EOF) {
 			break
@@ -60,13 +63,15 @@ func ReadYAML(data []byte) ([]Tree, error) {
 		}
 	}
 	var documents []Tree
-	// The reader can lose a last line that has no end.
-	reader := kubeyaml.NewYAMLReader(bufio.NewReader(bytes.NewReader(append(text, '\n'))))
-	for {
-		document, err := reader.Read()
-		if errors.Is(err, io.EOF) {
+	// Helm's parser is the older one, for which yes and no are booleans.
+	for decoder := yamlv2.NewDecoder(bytes.NewReader(text)); ; {
+		var content any
+		if err := decoder.Decode(&content); errors.Is(err, io.EOF) {
 			return documents, nil
+		} else if err != nil {
+			return nil, err
 		}
+		document, err := yamlv2.Marshal(content)
 		if err != nil {
 			return nil, err
 		}

@@ -1,0 +1,65 @@
+package main
+
+import (
+	"encoding/json"
+	"net/http"
+	"net/http/httptest"
+	"net/http/httputil"
+	"net/url"
+	"os"
+	"testing"
+
+	"github.com/rogpeppe/go-internal/testscript"
+	"k8s.io/apimachinery/pkg/version"
+	"k8s.io/client-go/rest"
+	"k8s.io/client-go/tools/clientcmd"
+	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
+
+	"github.com/clusterkit/clusterkit/kube/kubetest"
+)
+
+// TestHelmScripts adds $SLIM to what kubetest gives a script: four versions of the slim charts.
+func TestHelmScripts(t *testing.T) {
+	slim := slimCharts(t, "1.28.0", "1.29.0", "1.30.0", kubetest.ChartVersion)
+	kubetest.RunScripts(t, kubetest.Current, testscript.Params{
+		Dir: "testdata/helm", RequireExplicitExec: true,
+		Setup: func(env *testscript.Env) error { env.Setenv("SLIM", slim); return nil },
+		Cmds:  map[string]func(*testscript.TestScript, bool, []string){"pretend": pretend},
+	})
+}
+
+// TestOfflineScripts have no cluster.
+func TestOfflineScripts(t *testing.T) {
+	slim := slimCharts(t, "1.30.0", kubetest.ChartVersion)
+	testscript.Run(t, testscript.Params{
+		Dir: "testdata/offline", RequireExplicitExec: true,
+		Setup: func(env *testscript.Env) error {
+			env.Vars = append(env.Vars, "SLIM="+slim, "HOME="+env.WorkDir)
+			return nil
+		},
+	})
+}
+
+// pretend VERSION FILE writes a kubeconfig for the script's cluster, which then gives that as its version.
+func pretend(ts *testscript.TestScript, _ bool, args []string) {
+	config, err := clientcmd.BuildConfigFromFlags("", ts.Getenv("KUBECONFIG"))
+	ts.Check(err)
+	transport, err := rest.TransportFor(config)
+	ts.Check(err)
+	target, err := url.Parse(config.Host)
+	ts.Check(err)
+	routes := http.NewServeMux()
+	routes.Handle("/", &httputil.ReverseProxy{Rewrite: func(r *httputil.ProxyRequest) { r.SetURL(target) }, Transport: transport})
+	routes.HandleFunc("/version", func(w http.ResponseWriter, _ *http.Request) {
+		_ = json.NewEncoder(w).Encode(version.Info{GitVersion: args[0]})
+	})
+	server := httptest.NewServer(routes)
+	ts.Defer(server.Close)
+	text, err := clientcmd.Write(clientcmdapi.Config{
+		Clusters:       map[string]*clientcmdapi.Cluster{"pretend": {Server: server.URL}},
+		Contexts:       map[string]*clientcmdapi.Context{"pretend": {Cluster: "pretend"}},
+		CurrentContext: "pretend",
+	})
+	ts.Check(err)
+	ts.Check(os.WriteFile(ts.MkAbs(args[1]), text, 0o600))
+}
