@@ -4,6 +4,7 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
+	"maps"
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
@@ -100,6 +101,14 @@ func (l ledger) plus(old ledger) ledger {
 	return l
 }
 
+// listsSameAs ignores stages with no plain objects, which come and go with a command's flags.
+func (l ledger) listsSameAs(other ledger) bool {
+	empty := func(s ledgerStage) bool { return len(s.Objects) == 0 }
+	same := func(a, b ledgerStage) bool { return a.Name == b.Name && slices.Equal(a.Objects, b.Objects) }
+	return l.Uninstalled == other.Uninstalled && maps.Equal(l.Record, other.Record) &&
+		slices.EqualFunc(slices.DeleteFunc(slices.Clone(l.Stages), empty), slices.DeleteFunc(slices.Clone(other.Stages), empty), same)
+}
+
 func (w Workload) inventoryRef() Ref {
 	return Ref{APIVersion: "v1", Kind: "ConfigMap", Namespace: w.Namespace, Name: inventoryPrefix + w.Name}
 }
@@ -125,7 +134,7 @@ func (w Workload) readLedger(live *unstructured.Unstructured) (ledger, error) {
 // writeLedger stores l unless live already holds it, and returns the new live state.
 func (c *Cluster) writeLedger(ctx context.Context, w Workload, l ledger, live *unstructured.Unstructured) (*unstructured.Unstructured, error) {
 	text, err := json.Marshal(l)
-	if err != nil || live != nil && stringAt(live, "data", inventoryKey) == string(text) {
+	if stored, damage := w.readLedger(live); err != nil || live != nil && damage == nil && stored.listsSameAs(l) {
 		return live, err
 	}
 	ref := w.inventoryRef()
