@@ -1,8 +1,5 @@
 # kubectl mesh on a real control plane, through the real kubectl. See docs/mesh.md.
-.PHONY: bin/kubectl-mesh demo-mesh
-
-bin/kubectl-mesh:
-	go build -ldflags='-s -w' -o $@ ./cmd/kubectl-mesh
+.PHONY: demo-mesh
 
 demo-mesh: bin/kubectl-mesh charts
 	PATH="$(CURDIR)/bin:$$PATH" build/testcluster run -- scripts/demo-mesh.sh
