@@ -23,7 +23,7 @@ An interrupted run is finished by running it again.`,
 			root.AddCommand(cmd)
 		}
 	}
-	group("Configure", newValidateCommand(s), newCheckCommand(s))
+	group("Configure", newInitCommand(s), newConvertCommand(s), newSchemaCommand(s), newValidateCommand(s), newCheckCommand(s))
 	group("Change", newPlanCommand(s), newApplyCommand(s), newRollCommand(s), newDestroyCommand(s), newSweepCommand(s))
 	group("Inspect", newStatusCommand(s), newOutputsCommand(s), newGraphCommand(s), newListCommand(s))
 	root.AddCommand(newEmulatorCommand(s), s.VersionCommand())

@@ -24,6 +24,9 @@ func Schema() string { return schema }
 
 // Starter returns a short, commented config file for a new cluster.
 func Starter(project, prefix, zone string) ([]byte, error) {
+	if prefix == "" {
+		return nil, errors.New("--prefix: required, to tell this cluster from others")
+	}
 	file, err := varsfile.Parse("starter", []byte(starter))
 	if err != nil {
 		return nil, err

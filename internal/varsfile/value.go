@@ -75,7 +75,7 @@ func (v Value) Warnf(format string, args ...any) {
 
 func (v Value) finding(format string, args ...any) finding {
 	text := fmt.Sprintf(format, args...)
-	if v.path != "" && v.at.flag != "-e "+v.path {
+	if v.path != "" && v.at.flag != "-e "+v.path && v.at.flag != "--"+v.path {
 		text = v.path + ": " + text
 	}
 	f := finding{at: v.at, text: text, path: v.path}
