@@ -215,7 +215,7 @@ func TestEachVariableProblemIsSaidOnce(t *testing.T) {
 		"openshift_gcp_prefix={{ x }}":                    "{{ x }} is not defined",
 		"openshift_gcp_zone=europe-west1-b":               "not in the region us-central1",
 		"openshift_gcp_infra_network_instance_group=ig-x": "want one of ig-m, ig-i, ig-n, ig-nf",
-		"openshift_gcp_node_group_config=[]":              "want 1 to 100 groups",
+		"openshift_gcp_node_group_config=[]":              "want 1 to 1000 groups",
 		"openshift_gcp_master_lb_timeout=1.5s":            "want whole seconds",
 		"openshift_gcp_registry_bucket_name=google-1":     "cannot be an address",
 		"console_port=70000":                              "want 1 to 65535",

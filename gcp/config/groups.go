@@ -17,7 +17,7 @@ const (
 	// digestLength is that of a dash and eight hexadecimal digits.
 	digestLength = 9
 
-	maxGroups = 100
+	maxGroups = 1000
 	maxTags   = 64
 	maxLabels = 64
 
