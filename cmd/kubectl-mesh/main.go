@@ -34,6 +34,7 @@ The control plane is in `+mesh.DefaultNamespace+`, unless -n names another names
 		checkCommand(p),
 		promoteCommand(p),
 		rollbackCommand(p),
+		migrateCommand(p),
 		uninstallCommand(p),
 		addonCommand(p),
 		dashboardCommand(p),

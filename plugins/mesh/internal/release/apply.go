@@ -59,8 +59,14 @@ func (r *Release) apply(ctx context.Context, documents []document, opts kube.Opt
 			doubtful = append(doubtful, d.Object)
 		}
 	}
+	if opts.DryRun {
+		previewed, rest, err := r.previewInherited(ctx, inherited, opts)
+		if changes, inherited = append(changes, previewed...), rest; err != nil {
+			return changes, err
+		}
+	}
 	doubtful = append(doubtful, inherited...)
-	// A preview cannot inherit fields, so it takes them by force.
+	// A preview cannot inherit fields, so it takes the rest by force.
 	opts.Adopt = opts.DryRun && len(inherited) > 0
 	if !opts.DryRun {
 		if !r.revises && len(inherited) == 0 {

@@ -1,0 +1,68 @@
+package main
+
+import (
+	"context"
+	"strings"
+	"testing"
+
+	"github.com/rogpeppe/go-internal/testscript"
+	"k8s.io/client-go/tools/clientcmd"
+
+	"github.com/clusterkit/clusterkit/kube"
+	"github.com/clusterkit/clusterkit/kube/kubetest"
+)
+
+// TestEngineScripts runs the lives of both engines on both versions, and the rest on the one that they were made for.
+// $ANYWAY lets an install go ahead where the mesh could not work.
+func TestEngineScripts(t *testing.T) {
+	run := func(version kubetest.Version, dir string) {
+		t.Run(string(version)+"/"+dir, func(t *testing.T) {
+			kubetest.RunScripts(t, version, testscript.Params{
+				Dir: "testdata/engines/" + dir, RequireExplicitExec: true,
+				Cmds: map[string]func(*testscript.TestScript, bool, []string){"operate": operate, "may": may},
+				Setup: func(env *testscript.Env) error {
+					env.Setenv("ACCOUNT", operatorAccount)
+					if env.Setenv("ANYWAY", "--skip-check="); version == kubetest.Current {
+						env.Setenv("ANYWAY", "--skip-check=kubernetes-version")
+					}
+					return nil
+				},
+			})
+		})
+	}
+	run(kubetest.Current, "both")
+	run(kubetest.Current, "current")
+	run(kubetest.Legacy, "both")
+	run(kubetest.Legacy, "legacy")
+}
+
+func TestEngineInput(t *testing.T) {
+	testscript.Run(t, testscript.Params{Dir: "testdata/engines/offline", RequireExplicitExec: true})
+}
+
+// operate KUBECONFIG runs the operators' stand-in until the script ends.
+func operate(ts *testscript.TestScript, _ bool, args []string) {
+	config, err := clientcmd.BuildConfigFromFlags("", ts.MkAbs(args[0]))
+	ts.Check(err)
+	ts.Defer(startOperator(config))
+}
+
+// may VERB,... RESOURCE.GROUP... asks the server whether the operator's account has each of these rights. Negated, it must have none.
+func may(ts *testscript.TestScript, negated bool, args []string) {
+	config, err := clientcmd.BuildConfigFromFlags("", ts.Getenv("KUBECONFIG"))
+	ts.Check(err)
+	c, err := kube.NewCluster(context.Background(), config)
+	ts.Check(err)
+	var rights []kube.Permission
+	for verb := range strings.SplitSeq(args[0], ",") {
+		for _, name := range args[1:] {
+			resource, group, _ := strings.Cut(name, ".")
+			rights = append(rights, kube.Permission{Verb: verb, Group: group, Resource: resource})
+		}
+	}
+	denied, err := c.Denied(context.Background(), operatorAccount, rights)
+	ts.Check(err)
+	if negated && len(denied) < len(rights) || !negated && len(denied) > 0 {
+		ts.Fatalf("of %v, these are denied: %v", rights, denied)
+	}
+}

@@ -1,0 +1,76 @@
+package main
+
+import (
+	"errors"
+
+	"github.com/spf13/cobra"
+
+	"github.com/clusterkit/clusterkit/cmd/internal/plugincmd"
+	"github.com/clusterkit/clusterkit/cmd/internal/term"
+	"github.com/clusterkit/clusterkit/kube"
+	"github.com/clusterkit/clusterkit/plugins/mesh"
+)
+
+func migrateCommand(p *plugincmd.Plugin) *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "migrate",
+		Short: "Move from the in-cluster operator or istioctl to Helm releases",
+		Long: `Move a mesh from the in-cluster operator or istioctl to Helm releases of the same version, in place.
+
+It shows the diff and asks. Then it saves each IstioOperator, stops the operator,
+adopts the objects, proves injection, and only then retires the operator. The
+pods of istiod and the gateways restart. Run it again to resume after any step.`,
+		Example: `  kubectl mesh migrate --dry-run
+  kubectl mesh migrate --yes
+  kubectl mesh migrate -f edited-istiooperator.yaml --charts ./charts`,
+		Args: cobra.NoArgs, ValidArgsFunction: cobra.NoFileCompletions,
+	}
+	var settings mesh.MigrationSettings
+	write, flags := plugincmd.WriteFlags(cmd), cmd.Flags()
+	flags.Lookup("wait").Hidden = true // the steps are safe only in turn
+	flags.StringVar(&settings.Charts, "charts", "", "a folder of NAME-VERSION.tgz files, a repository URL or an oci:// reference (default: Istio's repository)")
+	flags.StringVar(&settings.Version, "version", "", "the version that runs, if the tag of istiod's image does not say")
+	files := flags.StringArrayP("filename", "f", nil, "a `file` with IstioOperators to translate in place of the cluster's, or Helm values by component; - reads stdin (repeatable)")
+	flags.StringArrayVar(&settings.Set, "set", nil, "a Helm value, as `COMPONENT.KEY=VALUE` (repeatable)")
+	yes := flags.BoolP("yes", "y", false, "do not ask")
+	complete(cmd, "charts", cobra.FixedCompletions(nil, cobra.ShellCompDirectiveFilterDirs))
+	complete(cmd, "filename", cobra.FixedCompletions([]string{"yaml", "yml", "json"}, cobra.ShellCompDirectiveFilterFileExt))
+	complete(cmd, "version", cobra.NoFileCompletions)
+	complete(cmd, "set", cobra.NoFileCompletions)
+	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
+		settings.Namespace = p.Namespace("")
+		var problems []error
+		for _, name := range *files {
+			file, err := (&settingsFlags{plugin: p}).read(name)
+			settings.Files, problems = append(settings.Files, file), append(problems, err)
+		}
+		if err := errors.Join(append(problems, settings.Validate())...); err != nil {
+			return err
+		}
+		c, err := p.Connect(cmd.Context())
+		if err != nil {
+			return err
+		}
+		report, stop := p.Progress()
+		opts := write.Options
+		opts.Progress = report
+		migration, err := mesh.PlanMigration(cmd.Context(), c, settings, opts)
+		stop()
+		if err != nil {
+			return err
+		}
+		for _, change := range migration.Changes {
+			// What is deleted is listed by name: an IstioOperator may hold tokens.
+			if change.Action != kube.Deleted && cmd.Flag("output").Value.String() != term.JSON {
+				p.ShowDiff(change)
+			}
+		}
+		return p.Remove(cmd.Context(), write, *yes, "Migrate?", func(opts kube.Options) ([]kube.Change, error) {
+			if opts.DryRun {
+				return migration.Changes, nil
+			}
+			return migration.Run(cmd.Context(), opts)
+		})
+	}
+	return cmd
+}

@@ -1,0 +1,227 @@
+// Package migrate moves a mesh from the in-cluster operator or istioctl to Helm
+// releases of the same version, in place. Each step reads what is left to do
+// from the cluster, so running it again resumes it.
+package migrate
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/Masterminds/semver/v3"
+
+	"github.com/clusterkit/clusterkit/kube"
+	"github.com/clusterkit/clusterkit/plugins/mesh/internal/helm"
+	"github.com/clusterkit/clusterkit/plugins/mesh/internal/incluster"
+	"github.com/clusterkit/clusterkit/plugins/mesh/internal/maistra"
+	"github.com/clusterkit/clusterkit/plugins/mesh/internal/operator"
+	"github.com/clusterkit/clusterkit/plugins/mesh/internal/release"
+	"github.com/clusterkit/clusterkit/plugins/mesh/internal/survey"
+	"github.com/clusterkit/clusterkit/plugins/mesh/internal/values"
+)
+
+// Settings adjust a migration. The zero value takes all from the cluster.
+type Settings struct {
+	// Namespace, if set, must be the control plane's.
+	Namespace string
+	// Version names the running version, where the image's tag does not.
+	Version string
+	// Charts is a folder, a repository URL or an OCI reference.
+	Charts string
+	// Files hold IstioOperator objects, which are translated in place of the
+	// cluster's, or values by component, which go on top. Set goes on top of both.
+	Files []values.File
+	Set   []string
+}
+
+// Validate reports every problem that can be found without a cluster.
+func (s Settings) Validate() error {
+	objects, overrides, filesErr := s.read()
+	_, valuesErr := translate(objects)
+	_, err := helm.New(values.Settings{Namespace: s.Namespace, Version: s.Version, Charts: s.Charts, Files: overrides, Set: s.Set})
+	return errors.Join(filesErr, valuesErr, err)
+}
+
+// Migration is a move that has been checked, and of which nothing has been written.
+type Migration struct {
+	// Changes is what Run would do. It is empty if the mesh has been moved already.
+	Changes []kube.Change
+
+	cluster *kube.Cluster
+	live    *survey.Survey
+	plane   survey.Workload
+	old     *incluster.Installed
+	record  *record
+	// engine is nil if there is nothing to do.
+	engine *helm.Engine
+}
+
+// Plan finds the mesh, translates its values, loads its charts and runs every check.
+func Plan(ctx context.Context, c *kube.Cluster, s Settings, opts kube.Options) (*Migration, error) {
+	if err := s.Validate(); err != nil {
+		return nil, err
+	}
+	if opts.NoWait {
+		return nil, errors.New("a migration always waits: the operator is retired only once injection is proved")
+	}
+	ctx, cancel := context.WithTimeout(ctx, cmp.Or(opts.Timeout, kube.DefaultTimeout))
+	defer cancel()
+	m := &Migration{cluster: c}
+	if err := m.find(ctx, s.Namespace); err != nil {
+		return nil, err
+	}
+	if due, err := m.isDue(ctx); err != nil {
+		return nil, err
+	} else if !due {
+		opts.Report(kube.Note, "", "There is nothing to migrate: the mesh runs as Helm releases, and no operator is left.")
+		return m, nil
+	}
+	settings, err := m.helmSettings(ctx, s)
+	if err != nil {
+		return nil, err
+	}
+	if m.engine, err = helm.New(settings); err != nil {
+		return nil, err
+	}
+	if err := m.record.add(ctx, c, m.old); err != nil {
+		return nil, err
+	}
+	if err := kube.Enforce(kube.RunChecks(ctx, m.checks(), opts.SkipChecks), opts); err != nil {
+		return nil, err
+	}
+	opts.DryRun = true
+	if m.Changes, err = m.Run(ctx, opts); err != nil {
+		return nil, err
+	}
+	return m, nil
+}
+
+func (m *Migration) find(ctx context.Context, namespace string) (err error) {
+	if other, err := maistra.Operator.Find(ctx, m.cluster); err != nil {
+		return err
+	} else if other.Present() {
+		return errors.New(other.Retirement)
+	}
+	if m.live, err = survey.Read(ctx, m.cluster); err != nil {
+		return err
+	}
+	if m.old, err = operator.Operator.Find(ctx, m.cluster); err != nil {
+		return err
+	}
+	// A canary that Helm runs already is no part of the move.
+	planes := slices.DeleteFunc(slices.Clone(m.live.Planes), func(p survey.Workload) bool { return release.Owner(&p).Name != "" })
+	switch {
+	case len(m.live.Planes) == 0:
+		return errors.New("no istiod runs in this cluster, so there is nothing to migrate; 'kubectl mesh install' makes a mesh")
+	case len(planes) > 1:
+		var names []string
+		for _, plane := range planes {
+			names = append(names, plane.Ref().String())
+		}
+		return fmt.Errorf("there are several control planes: %s; finish the canary upgrade with the old tool first", strings.Join(names, ", "))
+	case len(planes) == 1:
+		m.plane = planes[0]
+	default:
+		plane, exists := m.live.Plane(m.live.Resolve(values.DefaultRevision))
+		if m.plane = m.live.Planes[0]; exists {
+			m.plane = plane
+		}
+	}
+	if namespace != "" && namespace != m.plane.Namespace {
+		return fmt.Errorf("the control plane is in namespace %s, not %s", m.plane.Namespace, namespace)
+	}
+	m.record, err = loadRecord(ctx, m.cluster, m.plane.Namespace)
+	return err
+}
+
+// isDue is false once the releases are ours and nothing of the old installer is left.
+func (m *Migration) isDue(ctx context.Context) (bool, error) {
+	owner := release.Owner(&m.plane)
+	if owner.Name == "" {
+		return true, nil
+	}
+	store, err := release.Open(ctx, m.cluster, m.plane.Namespace)
+	if err == nil && !store.IsOurs(owner) {
+		err = fmt.Errorf("%s belongs to the Helm release %s already; 'kubectl mesh install --adopt' takes that over", m.plane.Ref(), owner)
+	}
+	return m.record.unfinished || m.old.Present() || len(m.old.Resources) > 0, err
+}
+
+// version returns the version whose charts to use: the one that runs.
+func (m *Migration) version(given string) (string, error) {
+	running, given := m.plane.Version(), strings.TrimPrefix(given, "v")
+	switch {
+	case !isVersion(running) && !isVersion(given):
+		return "", fmt.Errorf("the image %s does not say which version of Istio it is; name that with --version, such as 1.23.6", m.plane.Image())
+	case given == "" || strings.HasPrefix(running, given+"."):
+		return running, nil
+	case isVersion(running) && running != given && !strings.HasPrefix(running, given+"-"):
+		return "", fmt.Errorf("the mesh runs Istio %s, not %s; migrate first, then upgrade with 'kubectl mesh install --version %[2]s'", running, given)
+	}
+	return given, nil
+}
+
+func isVersion(text string) bool {
+	_, err := semver.StrictNewVersion(text)
+	return err == nil
+}
+
+func (m *Migration) checks() []kube.Check {
+	return []kube.Check{
+		{
+			ID: "operator-idle", Severity: kube.Fatal, Run: m.checkIdle,
+			Summary: "the operator is not taking the control plane down",
+			Remedy:  "let it finish, then make a new mesh with kubectl mesh install",
+		},
+		{
+			ID: "migration-permissions", Severity: kube.Fatal, Run: m.checkRights,
+			Summary: "you may stop and remove the operator",
+			Remedy:  "ask an administrator for these rights, or use another --context",
+		},
+	}
+}
+
+func (m *Migration) checkIdle(ctx context.Context) error {
+	pods, err := m.old.Pods(ctx)
+	problems := []error{err}
+	for _, r := range m.old.Resources {
+		if incluster.IsDeleted(r) && m.old.Holds(r) && len(pods) > 0 {
+			problems = append(problems, fmt.Errorf("%s is being deleted, and the operator runs", kube.RefOf(r)))
+		}
+	}
+	return errors.Join(problems...)
+}
+
+func (m *Migration) checkRights(ctx context.Context) error {
+	var needs []kube.Permission
+	need := func(ref kube.Ref, verbs ...string) {
+		group, _, grouped := strings.Cut(ref.APIVersion, "/")
+		if !grouped {
+			group = ""
+		}
+		for _, verb := range verbs {
+			// Each kind here makes its plural with an s.
+			needs = append(needs, kube.Permission{Verb: verb, Group: group, Resource: strings.ToLower(ref.Kind) + "s", Namespace: ref.Namespace})
+		}
+	}
+	need(m.record.ref, "create", "patch")
+	for _, d := range m.old.Deployments {
+		need(incluster.DeploymentRef(d), "patch", "watch")
+		need(kube.Ref{APIVersion: "v1", Kind: "Pod", Namespace: d.Namespace}, "get", "watch")
+	}
+	for _, r := range m.old.Resources {
+		need(kube.RefOf(r), "update", "delete", "watch")
+	}
+	for _, ref := range m.record.Operator {
+		need(ref, "delete", "watch")
+	}
+	denied, err := m.cluster.Denied(ctx, "", needs)
+	problems := []error{err}
+	for _, right := range denied {
+		problems = append(problems, fmt.Errorf("you may not %s", right))
+	}
+	return errors.Join(problems...)
+}
