@@ -55,6 +55,12 @@ func RunScripts(t *testing.T, version Version, params testscript.Params) {
 	testscript.RunT(serial{t}, params)
 }
 
+// ScriptCluster returns a script's cluster and test, for the Setup that RunScripts is given.
+func ScriptCluster(env *testscript.Env) (*Cluster, *testing.T) {
+	s := env.Values[scriptKey{}].(*script)
+	return s.cluster, s.t
+}
+
 // serial keeps scripts from running in parallel, where they would only wait for the cluster.
 type serial struct{ *testing.T }
 

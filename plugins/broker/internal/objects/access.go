@@ -103,7 +103,7 @@ func (s Spec) token() kube.Object {
 		if len(Data(live, corev1.ServiceAccountTokenKey)) == 0 {
 			return kube.State{Message: "the controller manager has not issued a token"}
 		}
-		return kube.State{Ready: true}
+		return kube.State{Ready: true, Message: "holds a token"}
 	}
 	return object
 }

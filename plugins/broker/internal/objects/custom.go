@@ -76,7 +76,7 @@ func RegistrationState(live *unstructured.Unstructured) kube.State {
 		case condition["type"] == "Ready" && !holds:
 			state.Message = message
 		case condition["type"] == "Ready" && current:
-			state = kube.State{Ready: true}
+			state = kube.State{Ready: true, Message: "Service Catalog has fetched the catalog"}
 		}
 	}
 	return state

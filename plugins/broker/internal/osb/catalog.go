@@ -39,15 +39,17 @@ type actions struct {
 
 // Catalog returns the broker's services, sorted by name.
 func (c *Client) Catalog(ctx context.Context) ([]Service, error) {
-	var catalog struct {
-		Services []Service `json:"services"`
-	}
+	// The list is read in a second step, to tell a missing one from an empty one.
+	var catalog struct{ Services json.RawMessage }
 	if _, err := c.do(ctx, request{method: http.MethodGet, path: []string{"catalog"}}, &catalog); err != nil {
 		return nil, fmt.Errorf("fetching the catalog: %w", err)
 	}
-	services := append([]Service{}, catalog.Services...)
+	var services []Service
+	if err := json.Unmarshal(catalog.Services, &services); err != nil {
+		return nil, fmt.Errorf("%s did not answer as a service broker does: no list of services: %w", c.endpoint.URL, err)
+	}
 	slices.SortFunc(services, func(a, b Service) int { return strings.Compare(a.Name, b.Name) })
-	return services, nil
+	return append([]Service{}, services...), nil
 }
 
 // FindService picks a service by name or id.

@@ -138,7 +138,9 @@ func (c *Client) do(ctx context.Context, r request, reply any) (answer, error) {
 		return answer{}, err
 	}
 	resp, err := c.http.Do(req)
-	if failed, ok := errors.AsType[*url.Error](err); ok {
+	if errors.Is(err, io.EOF) {
+		err = fmt.Errorf("%s closed the connection without an answer", req.URL.Host)
+	} else if failed, ok := errors.AsType[*url.Error](err); ok {
 		// Its own text would spell out every id in the path.
 		err = fmt.Errorf("%s: %w", req.URL.Host, failed.Err)
 	}

@@ -139,15 +139,20 @@ func (s Schema) Encode(values map[string]Value) (json.RawMessage, error) {
 	return encoded, err
 }
 
+// booleans are the spellings that Ansible knows.
+var booleans = map[string]string{"true": "true", "yes": "true", "on": "true", "false": "false", "no": "false", "off": "false"}
+
 func (v Value) as(types []string) json.RawMessage {
 	text, _ := json.Marshal(v.Text) // A string always encodes.
-	switch {
+	switch boolean := booleans[strings.ToLower(v.Text)]; {
 	case slices.Contains(types, "string") && (v.Text != "" || v.JSON == nil):
 		return text
-	case v.JSON != nil:
-		return v.JSON
+	case slices.Contains(types, "boolean") && boolean != "":
+		return json.RawMessage(boolean)
 	case len(types) > 0 && json.Valid([]byte(v.Text)):
 		return json.RawMessage(v.Text)
+	case v.JSON != nil:
+		return v.JSON
 	default:
 		return text
 	}

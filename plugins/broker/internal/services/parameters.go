@@ -1,9 +1,13 @@
 package services
 
 import (
+	"bytes"
 	"encoding/json"
 	"errors"
 	"fmt"
+	"io"
+	"maps"
+	"regexp"
 	"strings"
 
 	"go.yaml.in/yaml/v3"
@@ -39,15 +43,19 @@ func (p Parameters) readFile(path string) error {
 	if err != nil {
 		return err
 	}
-	var nodes map[string]yaml.Node
-	if err := yaml.Unmarshal(text, &nodes); err != nil {
-		return fmt.Errorf("%s must map parameters' names to their values: %w", path, err)
+	nodes := map[string]yaml.Node{}
+	for documents := yaml.NewDecoder(bytes.NewReader(text)); !errors.Is(err, io.EOF); {
+		var document map[string]yaml.Node
+		if err = documents.Decode(&document); err != nil && !errors.Is(err, io.EOF) {
+			return fmt.Errorf("%s must map parameters' names to their values: %w", path, err)
+		}
+		maps.Copy(nodes, document)
 	}
 	for name, node := range nodes {
 		if node.Alias != nil {
 			node = *node.Alias
 		}
-		keepDates(&node)
+		keepText(&node)
 		var decoded any
 		var value osb.Value
 		if err = node.Decode(&decoded); err == nil {
@@ -64,12 +72,14 @@ func (p Parameters) readFile(path string) error {
 	return nil
 }
 
-// keepDates stops 2024-01-02 from reaching the broker with a time added.
-func keepDates(node *yaml.Node) {
-	if node.ShortTag() == "!!timestamp" {
+var leadingZero = regexp.MustCompile(`^0\d+$`)
+
+// keepText stops 2024-01-02 from gaining a time, and 01234 from being read as octal.
+func keepText(node *yaml.Node) {
+	if node.ShortTag() == "!!timestamp" || leadingZero.MatchString(node.Value) {
 		node.Tag = "!!str"
 	}
 	for _, child := range node.Content {
-		keepDates(child)
+		keepText(child)
 	}
 }

@@ -121,10 +121,12 @@ func (j job) delete(ctx context.Context) error {
 			return err
 		}
 	}
-	if before.State != records.Deleting || before.Operation == "" {
+	if before.State != records.Deleting {
 		if err := j.save(ctx, records.Deleting, "", ""); err != nil {
 			return err
 		}
+	}
+	if j.request.Operation == "" {
 		j.report(kube.Working, "asking the broker")
 		reply, err := j.client.Delete(ctx, j.target())
 		if osb.Rejected(err) {

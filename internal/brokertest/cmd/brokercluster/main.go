@@ -1,0 +1,46 @@
+// Command brokercluster runs a command beside a real control plane that has a
+// default storage class, and on which the stand-in answers for the broker's pod.
+package main
+
+import (
+	"context"
+	"errors"
+	"log"
+	"os"
+	"os/exec"
+	"os/signal"
+	"syscall"
+
+	"github.com/clusterkit/clusterkit/internal/brokertest"
+	"github.com/clusterkit/clusterkit/kube/kubetest"
+)
+
+func main() {
+	log.SetFlags(0)
+	if err := run(os.Args[1:]); err != nil {
+		log.Fatal("brokercluster: ", err)
+	}
+}
+
+func run(command []string) error {
+	if len(command) == 0 {
+		return errors.New("usage: brokercluster COMMAND [ARG...]")
+	}
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	defer stop()
+	// The last release on which the real broker can run bundles.
+	cluster, err := kubetest.Start(ctx, kubetest.Legacy)
+	if err != nil {
+		return err
+	}
+	defer cluster.Stop()
+	server, err := brokertest.Attach(ctx, cluster, &brokertest.Memory{})
+	if err != nil {
+		return err
+	}
+	defer server.Close()
+	cmd := exec.CommandContext(ctx, command[0], command[1:]...)
+	cmd.Env = append(os.Environ(), cluster.Env()...)
+	cmd.Stdin, cmd.Stdout, cmd.Stderr = os.Stdin, os.Stdout, os.Stderr
+	return cmd.Run()
+}
