@@ -70,10 +70,20 @@ func Measure(cmd *exec.Cmd) (Sample, error) {
 }
 
 // watchMemory looks often at first, so that it sees short commands, and then
-// less often, so that it does not slow long ones.
+// less often, so that it does not slow long ones. Finding the descendants costs
+// far more than reading their memory, so it is done less often still.
 func watchMemory(pid string, exited <-chan struct{}) (peakKiB int) {
-	for start := time.Now(); ; {
-		peakKiB = max(peakKiB, residentKiB(pid))
+	start := time.Now()
+	pids, found := []string{pid}, start
+	for {
+		if time.Since(found) > 100*time.Millisecond {
+			pids, found = family(pid), time.Now()
+		}
+		total := 0
+		for _, member := range pids {
+			total += residentKiB(member)
+		}
+		peakKiB = max(peakKiB, total)
 		select {
 		case <-exited:
 			return peakKiB
@@ -82,20 +92,24 @@ func watchMemory(pid string, exited <-chan struct{}) (peakKiB int) {
 	}
 }
 
-// residentKiB adds up the high-water marks of a process and its live
-// descendants. One that has just ended counts as nothing.
+// family returns a process and its live descendants.
+func family(pid string) []string {
+	pids := []string{pid}
+	threads, _ := os.ReadDir("/proc/" + pid + "/task")
+	for _, thread := range threads {
+		children, _ := os.ReadFile(filepath.Join("/proc", pid, "task", thread.Name(), "children"))
+		for child := range strings.FieldsSeq(string(children)) {
+			pids = append(pids, family(child)...)
+		}
+	}
+	return pids
+}
+
+// residentKiB returns a process's high-water mark, or 0 if it has ended.
 func residentKiB(pid string) int {
 	status, _ := os.ReadFile("/proc/" + pid + "/status")
 	_, rest, _ := strings.Cut(string(status), "VmHWM:")
 	figure, _, _ := strings.Cut(rest, "kB")
-	total, _ := strconv.Atoi(strings.TrimSpace(figure))
-
-	lists, _ := filepath.Glob("/proc/" + pid + "/task/*/children")
-	for _, list := range lists {
-		children, _ := os.ReadFile(list)
-		for child := range strings.FieldsSeq(string(children)) {
-			total += residentKiB(child)
-		}
-	}
-	return total
+	size, _ := strconv.Atoi(strings.TrimSpace(figure))
+	return size
 }

@@ -27,12 +27,12 @@ import (
 func TestBench(t *testing.T) {
 	// The modelled runs mostly sleep, so OpenTofu's last minutes overlap the other work.
 	modelled := startModelled(t)
-	modelled.ours.Wait()
-	depth, instant, scale := depthRows(t), instantRows(t), scaleRows(t)
-	modelled.tofu.Wait()
-	if t.Failed() {
-		return
-	}
+	var depth, scale, instant []bench.Row
+	phase(t, "our runs under the model, about 3 minutes", modelled.ours.Wait)
+	phase(t, "round trips", func() { depth = depthRows(t) })
+	phase(t, "scale", func() { scale = scaleRows(t) })
+	phase(t, "no latency", func() { instant = instantRows(t) })
+	phase(t, "OpenTofu's runs under the model", modelled.tofu.Wait)
 
 	report := bench.NewReport("gcp")
 	report.Add(slices.Concat(modelled.rows(t), depth, instant, scale)...)
@@ -41,6 +41,14 @@ func TestBench(t *testing.T) {
 		t.Fatal(err)
 	}
 	fmt.Fprint(os.Stdout, report.Markdown())
+}
+
+func phase(t *testing.T, name string, work func()) {
+	t.Helper()
+	t.Log(time.Now().Format(time.TimeOnly), name)
+	if work(); t.Failed() {
+		t.FailNow()
+	}
 }
 
 // step is one measured command.
