@@ -26,13 +26,13 @@ func TestPublish(t *testing.T) {
 	layout := func(a, b string) string {
 		return "Top\n<!-- figures: a -->\n" + a + "<!-- end -->\nMiddle\n<!-- figures: b -->\n" + b + "<!-- end -->\nBottom\n"
 	}
-	must(os.WriteFile(page, []byte(layout("old\n", "")), 0o644))
+	must(os.WriteFile(page, []byte(layout("old\n", "kept\n")), 0o644))
 
 	a, b := NewReport("a"), NewReport("b")
 	a.Add(Row{Work: "`x` & <y>", Unit: "s", Ours: Series{1, 2, 9}, Against: "peer", Base: Series{8}, Charted: true})
 	b.Add(Row{Work: "not charted", Ours: Series{1}})
 	must(a.Save(dir))
-	if err := Publish(dir, page); err == nil || !strings.Contains(err.Error(), "make bench-b") || read("page.md") != layout("old\n", "") {
+	if err := Publish(dir, page); err == nil || !strings.Contains(err.Error(), "make bench-b") || read("page.md") != layout(a.Markdown(), "kept\n") {
 		t.Errorf("with a report missing: %v\n%s", err, read("page.md"))
 	}
 
