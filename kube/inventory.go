@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -166,9 +167,13 @@ func (c *Cluster) Inventory(ctx context.Context, namespace, name string) (*Inven
 	return &inventory, nil
 }
 
-// Inventories returns the inventory of every workload in the cluster.
-func (c *Cluster) Inventories(ctx context.Context) ([]Inventory, error) {
-	found, err := c.List(ctx, "v1", "ConfigMap", "", inventoryLabel)
+// Inventories returns the inventories of the workloads that have these names, in any namespace, or with no name of all.
+func (c *Cluster) Inventories(ctx context.Context, names ...string) ([]Inventory, error) {
+	selector := inventoryLabel
+	if len(names) > 0 {
+		selector += fmt.Sprintf(",%s in (%s)", workloadLabel, strings.Join(names, ","))
+	}
+	found, err := c.List(ctx, "v1", "ConfigMap", "", selector)
 	if err != nil {
 		return nil, err
 	}

@@ -2,10 +2,15 @@ package main
 
 import (
 	"context"
+	"net/http"
+	"net/http/httptest"
+	"net/http/httputil"
+	"net/url"
 	"strings"
 	"testing"
 
 	"github.com/rogpeppe/go-internal/testscript"
+	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/clientcmd"
 
 	"github.com/clusterkit/clusterkit/kube"
@@ -19,7 +24,7 @@ func TestEngineScripts(t *testing.T) {
 		t.Run(string(version)+"/"+dir, func(t *testing.T) {
 			kubetest.RunScripts(t, version, testscript.Params{
 				Dir: "testdata/engines/" + dir, RequireExplicitExec: true,
-				Cmds: map[string]func(*testscript.TestScript, bool, []string){"operate": operate, "may": may},
+				Cmds: map[string]func(*testscript.TestScript, bool, []string){"operate": operate, "may": may, "hide": hide},
 				Setup: func(env *testscript.Env) error {
 					env.Setenv("ACCOUNT", operatorAccount)
 					if env.Setenv("ANYWAY", "--skip-check="); version == kubetest.Current {
@@ -65,4 +70,21 @@ func may(ts *testscript.TestScript, negated bool, args []string) {
 	if negated && len(denied) < len(rights) || !negated && len(denied) > 0 {
 		ts.Fatalf("of %v, these are denied: %v", rights, denied)
 	}
+}
+
+// hide PATH sets $OLDER to the address of the script's cluster, without the API at that path.
+func hide(ts *testscript.TestScript, _ bool, args []string) {
+	config, err := clientcmd.BuildConfigFromFlags("", ts.Getenv("KUBECONFIG"))
+	ts.Check(err)
+	transport, err := rest.TransportFor(config)
+	ts.Check(err)
+	target, err := url.Parse(config.Host)
+	ts.Check(err)
+	routes := http.NewServeMux()
+	routes.Handle("/", &httputil.ReverseProxy{Rewrite: func(r *httputil.ProxyRequest) { r.SetURL(target) }, Transport: transport})
+	routes.HandleFunc(args[0], http.NotFound)
+	routes.HandleFunc(args[0]+"/", http.NotFound)
+	server := httptest.NewServer(routes)
+	ts.Defer(server.Close)
+	ts.Setenv("OLDER", server.URL)
 }

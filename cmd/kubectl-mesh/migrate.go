@@ -41,7 +41,7 @@ pods of istiod and the gateways restart. Run it again to resume after any step.`
 		settings.Namespace = p.Namespace("")
 		var problems []error
 		for _, name := range *files {
-			file, err := (&settingsFlags{plugin: p}).read(name)
+			file, err := readInput(p, name)
 			settings.Files, problems = append(settings.Files, file), append(problems, err)
 		}
 		if err := errors.Join(append(problems, settings.Validate())...); err != nil {

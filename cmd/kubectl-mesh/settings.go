@@ -54,17 +54,17 @@ func (f *settingsFlags) mesh() (*mesh.Mesh, error) {
 	settings.Namespace, settings.Profile = f.plugin.Namespace(""), f.profile.String()
 	var problems []error
 	for _, name := range f.files {
-		file, err := f.read(name)
+		file, err := readInput(f.plugin, name)
 		settings.Files, problems = append(settings.Files, file), append(problems, err)
 	}
 	m, err := f.engine.mesh(settings)
 	return m, errors.Join(append(problems, err)...)
 }
 
-func (f *settingsFlags) read(name string) (file mesh.File, err error) {
+func readInput(p *plugincmd.Plugin, name string) (file mesh.File, err error) {
 	if name == "-" {
 		file.Name = "stdin"
-		file.Data, err = io.ReadAll(f.plugin.In)
+		file.Data, err = io.ReadAll(p.In)
 	} else {
 		file.Name = name
 		file.Data, err = os.ReadFile(name)

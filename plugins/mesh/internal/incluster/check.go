@@ -9,6 +9,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/version"
 
 	"github.com/clusterkit/clusterkit/kube"
+	"github.com/clusterkit/clusterkit/plugins/mesh/internal/checks"
 	"github.com/clusterkit/clusterkit/plugins/mesh/internal/release"
 	"github.com/clusterkit/clusterkit/plugins/mesh/internal/survey"
 )
@@ -30,11 +31,21 @@ func (in *Installed) InstallChecks(version string) []kube.Check {
 	if in.cluster == nil {
 		return nil
 	}
-	return append(in.Supported(in.cluster, version), kube.Check{
+	return append(in.Supported(in.cluster, version), in.staleWebhooks(), kube.Check{
 		ID: "other-install", Severity: kube.Fatal, Run: in.checkAlone,
 		Summary: "no other installer manages Istio here",
 		Remedy:  "remove it first: two installers would overwrite each other's objects",
 	})
+}
+
+// staleWebhooks only warns, as the operator mends those of a control plane that it makes again.
+func (in *Installed) staleWebhooks() kube.Check {
+	check := checks.StaleWebhooks(in.cluster, nil, nil)
+	check.Severity, check.Run = kube.Advisory, func(ctx context.Context) error {
+		live, err := survey.Read(ctx, in.cluster)
+		return errors.Join(err, checks.StaleWebhooks(in.cluster, live, nil).Run(ctx))
+	}
+	return check
 }
 
 func (in *Installed) checkAlone(ctx context.Context) error {

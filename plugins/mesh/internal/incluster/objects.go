@@ -1,6 +1,8 @@
 package incluster
 
 import (
+	"errors"
+	"fmt"
 	"maps"
 	"regexp"
 	"slices"
@@ -84,4 +86,20 @@ func SecretFields(tree values.Tree) []string {
 		}
 	}
 	return paths
+}
+
+// CheckTags refuses an image tag that YAML has read as a number: an unquoted 1.10 is 1.1.
+func CheckTags(path string, tree values.Tree) error {
+	var problems []error
+	for _, key := range slices.Sorted(maps.Keys(tree)) {
+		switch value := tree[key].(type) {
+		case values.Tree:
+			problems = append(problems, CheckTags(path+key+".", value))
+		case float64:
+			if key == "tag" {
+				problems = append(problems, fmt.Errorf("%s%s is not read as text; put it in quotes", path, key))
+			}
+		}
+	}
+	return errors.Join(problems...)
 }

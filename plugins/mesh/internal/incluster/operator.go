@@ -59,12 +59,12 @@ type Installed struct {
 // Find looks for the operator in every namespace.
 func (o Operator) Find(ctx context.Context, c *kube.Cluster) (*Installed, error) {
 	in := &Installed{Operator: o, cluster: c}
-	inventories, err := c.Inventories(ctx)
+	inventories, err := c.Inventories(ctx, o.WorkloadName())
 	if err != nil {
 		return in, err
 	}
-	if i := slices.IndexFunc(inventories, func(i kube.Inventory) bool { return i.Name == o.WorkloadName() }); i >= 0 {
-		in.Inventory = &inventories[i]
+	if len(inventories) > 0 {
+		in.Inventory = &inventories[0]
 	}
 	// No operator runs without its CRD, which spares most clusters the lists.
 	if served, err := c.Serves(ctx, o.Kinds[0].APIVersion, o.Kinds[0].Kind); err != nil || !served && in.Inventory == nil {

@@ -52,6 +52,10 @@ func (in *Installed) Uninstall(ctx context.Context, clearFinalizers bool, opts k
 	w.Stages = []kube.Stage{{Name: NamespacesStage, Objects: []kube.Object{Namespace(w.Namespace, nil)}}}
 	opts.DeleteData = false // it would take other people's resources along with the CRD
 	removed, err := in.cluster.Uninstall(ctx, w, opts)
+	if err == nil && !opts.DryRun {
+		// An operator is known to leave some behind, and they break the next install.
+		err = kube.Enforce(kube.RunChecks(ctx, []kube.Check{in.staleWebhooks()}, opts.SkipChecks), opts)
+	}
 	return append(changes, removed...), err
 }
 

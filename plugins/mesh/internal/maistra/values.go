@@ -68,7 +68,7 @@ func (s Settings) given() (values.Tree, error) {
 		documents, err := values.ReadYAML(file.Data)
 		for _, document := range documents {
 			part, partErr := asSpec(document)
-			spec, err = values.Merge(spec, part), errors.Join(err, partErr)
+			spec, err = values.Merge(spec, part), errors.Join(err, partErr, incluster.CheckTags("", document))
 		}
 		if err != nil {
 			problems = append(problems, fmt.Errorf("%s: %w", file.Name, err))

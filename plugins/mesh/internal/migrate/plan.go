@@ -79,7 +79,7 @@ func Plan(ctx context.Context, c *kube.Cluster, s Settings, opts kube.Options) (
 		opts.Report(kube.Note, "", "There is nothing to migrate: the mesh runs as Helm releases, and no operator is left.")
 		return m, nil
 	}
-	settings, err := m.helmSettings(ctx, s)
+	settings, err := m.helmSettings(ctx, s, opts)
 	if err != nil {
 		return nil, err
 	}

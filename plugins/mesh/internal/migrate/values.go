@@ -10,6 +10,7 @@ import (
 	"slices"
 	"strings"
 
+	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"sigs.k8s.io/yaml"
 
@@ -128,7 +129,7 @@ func withoutImplied(s source) values.Tree {
 }
 
 // helmSettings returns the install that makes what runs now.
-func (m *Migration) helmSettings(ctx context.Context, s Settings) (values.Settings, error) {
+func (m *Migration) helmSettings(ctx context.Context, s Settings, opts kube.Options) (values.Settings, error) {
 	version, err := m.version(s.Version)
 	if err != nil {
 		return values.Settings{}, err
@@ -141,8 +142,11 @@ func (m *Migration) helmSettings(ctx context.Context, s Settings) (values.Settin
 	if err != nil {
 		return values.Settings{}, fmt.Errorf("%w\nexport it with 'kubectl get istiooperators -A -o yaml', edit that file, and pass it with -f", err)
 	}
-	if err := m.describeThePlane(ctx, sources, version); err != nil {
+	if err := m.matchPlane(ctx, sources, version); err != nil {
 		return values.Settings{}, err
+	}
+	if len(sources) == 0 {
+		opts.Report(kube.Warning, "no IstioOperator", "the values are read from the mesh, which loses most of a file's k8s settings; look for them in the diff, or pass the file with -f")
 	}
 	if err := errors.Join(m.keepImages(ctx, tree, version), m.keepGateways(ctx, tree)); err != nil {
 		return values.Settings{}, err
@@ -154,8 +158,8 @@ func (m *Migration) helmSettings(ctx context.Context, s Settings) (values.Settin
 	}, err
 }
 
-// describeThePlane fails unless the sources are those of the control plane that runs.
-func (m *Migration) describeThePlane(ctx context.Context, sources []source, version string) error {
+// matchPlane fails unless the sources are those of the control plane that runs.
+func (m *Migration) matchPlane(ctx context.Context, sources []source, version string) error {
 	var problems []error
 	for _, s := range sources {
 		spec := values.Get[values.Tree](s.object, "spec")
@@ -228,36 +232,44 @@ func (m *Migration) keepGateways(ctx context.Context, tree values.Tree) error {
 		if service != nil {
 			values.Set(gateway, "service.ports", service.Spec.Ports)
 		}
-		if err := m.keepCertificates(ctx, running, gateway); err != nil {
+		if err := m.keepVolumes(ctx, running, gateway); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-// keepCertificates carries over the Secrets that a gateway mounts. istioctl mounts two that seldom exist.
-func (m *Migration) keepCertificates(ctx context.Context, running survey.Workload, gateway values.Tree) error {
+// keepVolumes carries over what a gateway mounts, such as its certificates.
+func (m *Migration) keepVolumes(ctx context.Context, running survey.Workload, gateway values.Tree) error {
 	pod := running.Template.Spec
 	for _, volume := range pod.Volumes {
 		given := slices.ContainsFunc(values.Get[[]any](gateway, "volumes"), func(item any) bool {
 			tree, _ := item.(values.Tree)
 			return tree["name"] == volume.Name
 		})
-		if volume.Secret == nil || given {
-			continue
-		}
-		secret, err := m.cluster.Get(ctx, kube.Ref{APIVersion: "v1", Kind: "Secret", Namespace: running.Namespace, Name: volume.Secret.SecretName})
+		wanted, err := m.isWanted(ctx, running, volume)
 		if err != nil {
 			return err
 		}
+		if given || !wanted {
+			continue
+		}
+		gateway["volumes"] = append(values.Get[[]any](gateway, "volumes"), volume)
 		for _, mount := range pod.Containers[0].VolumeMounts {
-			if secret != nil && mount.Name == volume.Name {
+			if mount.Name == volume.Name {
 				gateway["volumeMounts"] = append(values.Get[[]any](gateway, "volumeMounts"), mount)
 			}
 		}
-		if secret != nil {
-			gateway["volumes"] = append(values.Get[[]any](gateway, "volumes"), volume)
-		}
 	}
 	return nil
+}
+
+// isWanted is true of a Secret that exists: istioctl mounts two that seldom do, and injection
+// supplies its other volumes. The gateway chart has none of its own, so there all are wanted.
+func (m *Migration) isWanted(ctx context.Context, running survey.Workload, volume corev1.Volume) (bool, error) {
+	if charted := release.Owner(&running).Name != ""; charted || volume.Secret == nil {
+		return charted, nil
+	}
+	secret, err := m.cluster.Get(ctx, kube.Ref{APIVersion: "v1", Kind: "Secret", Namespace: running.Namespace, Name: volume.Secret.SecretName})
+	return secret != nil, err
 }

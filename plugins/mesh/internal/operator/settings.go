@@ -169,8 +169,8 @@ func (s Settings) objects() ([]kube.Object, error) {
 				err = fmt.Errorf("holds a %s %s; this engine applies only %s %s", o.GetAPIVersion(), o.GetKind(), Kind.APIVersion, Kind.Kind)
 			} else if spec := o.Object["spec"]; spec != nil && values.Get[values.Tree](o.Object, "spec") == nil {
 				err = errors.New("spec must hold keys and values")
-			} else if _, isNumber := values.Get[any](o.Object, "spec.tag").(float64); isNumber {
-				err = errors.New("spec.tag is not read as text; put it in quotes")
+			} else if tagErr := incluster.CheckTags("", o.Object); tagErr != nil {
+				err = tagErr
 			} else if stray := strayKeys(o); len(stray) > 0 {
 				err = fmt.Errorf("%s is out of place: an IstioOperator's settings are keys under spec", strings.Join(stray, ", "))
 			}

@@ -16,6 +16,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/intstr"
 
 	"github.com/clusterkit/clusterkit/kube"
+	"github.com/clusterkit/clusterkit/plugins/mesh/internal/checks"
 	"github.com/clusterkit/clusterkit/plugins/mesh/internal/incluster"
 	"github.com/clusterkit/clusterkit/plugins/mesh/internal/release"
 	"github.com/clusterkit/clusterkit/plugins/mesh/internal/survey"
@@ -79,7 +80,7 @@ func Workload(in *incluster.Installed, s Settings) (kube.Workload, error) {
 		}
 	}
 	w := in.Workload()
-	w.Namespace, w.Record, w.Checks = s.Namespace, s.record(), append(in.InstallChecks(s.Tag), s.tagCheck())
+	w.Namespace, w.Record, w.Checks = s.Namespace, s.record(), append(in.InstallChecks(s.Tag), s.tagCheck(), s.hubCheck())
 	// The Deployment has a stage to itself: while it is not ours, a run that was cut short goes on adopting.
 	supporting, deployment := append(incluster.Access(s.Namespace, incluster.Name, rules), s.service()), s.deployment(in)
 	deployment.Adopt = isAdoptable(in)
@@ -106,6 +107,16 @@ func isAdoptable(in *incluster.Installed) bool {
 	minor, known := survey.Minor(survey.ImageVersion(live.Spec.Template.Spec.Containers[0].Image))
 	return known && minor <= manifestsOf
 }
+
+func (s Settings) hubCheck() kube.Check {
+	check := checks.RetiredHub(func(context.Context) (map[string]string, error) {
+		return map[string]string{s.image(): "the operator"}, nil
+	})
+	check.Remedy = "pass --hub " + values.DefaultHub
+	return check
+}
+
+func (s Settings) image() string { return s.Hub + "/operator:" + s.Tag }
 
 func (s Settings) tagCheck() kube.Check {
 	return kube.Check{
@@ -193,7 +204,7 @@ func (s Settings) deployment(in *incluster.Installed) kube.Object {
 	}
 	requirements, _ := s.requirements() // validated already
 	deployment := incluster.Deployment(s.Namespace, corev1.Container{
-		Image: s.Hub + "/operator:" + s.Tag, ImagePullPolicy: corev1.PullIfNotPresent,
+		Image: s.image(), ImagePullPolicy: corev1.PullIfNotPresent,
 		Command:   []string{Operator.Command, "server"},
 		Resources: requirements,
 		SecurityContext: &corev1.SecurityContext{
