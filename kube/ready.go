@@ -53,15 +53,18 @@ func (o Object) state(live *unstructured.Unstructured) State {
 
 // unready drops the objects that changes already show to be ready.
 func unready(objects []Object, changes []Change) []Object {
-	seen := map[identity]*unstructured.Unstructured{}
+	seen := map[identity]Change{}
 	for _, change := range changes {
 		// Only what came from the server counts: a release may report what it rendered.
-		if change.After != nil && change.After.GetResourceVersion() != "" && (change.Action == Unchanged || !change.isCRD()) {
-			seen[change.identity()] = change.After
+		if change.After != nil && change.After.GetResourceVersion() != "" {
+			seen[change.identity()] = change
 		}
 	}
 	awaited, _ := partition(objects, func(o Object) bool {
-		return o.hasReadiness() && !o.state(seen[o.ref().identity()]).Ready
+		change := seen[o.ref().identity()]
+		// A CRD that was written may be established before discovery lists it.
+		unserved := o.Ready == nil && o.ref().isCRD() && change.Action != Unchanged
+		return unserved || o.hasReadiness() && !o.state(change.After).Ready
 	})
 	return awaited
 }

@@ -12,6 +12,9 @@ import (
 // Apply brings the release's objects in line. It records a new revision only
 // if the chart or the values changed, and writes only the objects that differ.
 func (r *Release) Apply(ctx context.Context, opts kube.Options) ([]kube.Change, error) {
+	if opts.NoWait {
+		r.awaitNothing()
+	}
 	changes, err := r.apply(ctx, r.documents, opts)
 	if err != nil {
 		return changes, err
@@ -27,12 +30,15 @@ func (r *Release) Apply(ctx context.Context, opts kube.Options) ([]kube.Change, 
 	return changes, err
 }
 
-// ApplyDefinitions applies only the release's CRDs, for what must be written before its webhook exists.
+// ApplyDefinitions applies and awaits only the release's CRDs, for what must be written before its webhook exists.
 func (r *Release) ApplyDefinitions(ctx context.Context, opts kube.Options) ([]kube.Change, error) {
 	crds := slices.DeleteFunc(slices.Clone(r.documents), func(d document) bool { return !isCRD(d.Unstructured) })
 	changes, err := r.apply(ctx, crds, opts)
 	for _, d := range crds {
 		r.done[kube.RefOf(d.Unstructured)] = true
+	}
+	if err == nil && !opts.DryRun {
+		err = r.store.cluster.Wait(ctx, objectsOf(crds), opts)
 	}
 	return changes, err
 }
@@ -49,6 +55,8 @@ func (r *Release) apply(ctx context.Context, documents []document, opts kube.Opt
 	for _, d := range documents {
 		ref := kube.RefOf(d.Unstructured)
 		live := r.live[ref]
+		// No chart of Istio's uses its own CRDs, so the stage's wait for them is the only one needed.
+		d.Ready = kube.Exists
 		switch {
 		case r.done[ref]:
 		case live != nil && (!r.owns(live) || r.Foreign()):

@@ -38,6 +38,8 @@ type Release struct {
 	// revises is true if a new revision is due, and pending is that revision once it is recorded.
 	revises bool
 	pending *helmrelease.Release
+	// markDeployed records the pending revision as deployed.
+	markDeployed func(context.Context) error
 }
 
 // Plan works out what it takes to bring a release to spec. It writes nothing.
@@ -216,6 +218,7 @@ func (r *Release) begin(ctx context.Context) error {
 		}
 		next.Info.FirstDeployed, next.Info.Status = previous.Info.FirstDeployed, common.StatusPendingUpgrade
 	}
+	r.markDeployed = r.store.restatement(next, common.StatusDeployed, r.description())
 	if err := r.store.storage(ctx, r.Namespace).Create(next); err != nil {
 		return fmt.Errorf("recording release %s: %w", r.Name, err)
 	}
@@ -243,23 +246,31 @@ func (r *Release) finish(ctx context.Context) error {
 			return err
 		}
 	}
-	description := "Installed by kubectl mesh"
-	if r.store.restores != "" {
-		description = "Rolled back by kubectl mesh"
-	} else if len(r.history) > 0 {
-		description = "Upgraded by kubectl mesh"
-	}
-	if err := r.store.restate(ctx, r.pending, common.StatusDeployed, description); err != nil {
+	if err := r.markDeployed(ctx); err != nil {
 		return err
 	}
 	r.store.open = nil
 	return nil
 }
 
+func (r *Release) description() string {
+	switch {
+	case r.store.restores != "":
+		return "Rolled back by kubectl mesh"
+	case len(r.history) > 0:
+		return "Upgraded by kubectl mesh"
+	}
+	return "Installed by kubectl mesh"
+}
+
 // Unawaited returns the release as a stage that does not wait for its workloads.
 func (r *Release) Unawaited() kube.Stage {
+	r.awaitNothing()
+	return r.Stage(nil)
+}
+
+func (r *Release) awaitNothing() {
 	for i := range r.documents {
 		r.documents[i].Ready = kube.Exists
 	}
-	return r.Stage(nil)
 }

@@ -16,8 +16,8 @@ import (
 	"path"
 	"runtime"
 	"slices"
-	"sort"
 	"strings"
+	"unicode"
 
 	"golang.org/x/sync/errgroup"
 	"helm.sh/helm/v4/pkg/chart/common"
@@ -100,13 +100,17 @@ func (s Spec) render(ctx context.Context, kubeVersion string, revision int) (doc
 	return documents, notes, nil
 }
 
+// split cuts a manifest where Helm's SplitManifests does, whose regular expression is slow over a megabyte of CRDs.
 func split(manifest string) []string {
-	byKey := releaseutil.SplitManifests(manifest)
-	keys := slices.Collect(maps.Keys(byKey))
-	sort.Sort(releaseutil.BySplitManifestsOrder(keys))
-	texts := make([]string, len(keys))
-	for i, key := range keys {
-		texts[i] = byKey[key]
+	var texts []string
+	pieces := strings.Split("\n"+strings.TrimLeftFunc(manifest, unicode.IsSpace), "\n---")
+	for i, piece := range pieces {
+		if i < len(pieces)-1 {
+			piece += "\n"
+		}
+		if text := strings.TrimLeftFunc(piece, unicode.IsSpace); text != "" {
+			texts = append(texts, text)
+		}
 	}
 	return texts
 }

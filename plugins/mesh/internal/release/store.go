@@ -13,6 +13,7 @@ import (
 	"sync"
 	"time"
 
+	"golang.org/x/sync/errgroup"
 	"helm.sh/helm/v4/pkg/release/common"
 	helmrelease "helm.sh/helm/v4/pkg/release/v1"
 	"helm.sh/helm/v4/pkg/storage"
@@ -126,13 +127,28 @@ func (s *Store) Load(ctx context.Context, record Record) (*helmrelease.Release, 
 
 // restate changes a revision's status.
 func (s *Store) restate(ctx context.Context, stored *helmrelease.Release, status common.Status, description string) error {
+	return s.restatement(stored, status, description)(ctx)
+}
+
+// restatement starts to encode a change of status, and returns the function that
+// writes it. Compressing the CRDs takes long enough to be worth doing ahead.
+func (s *Store) restatement(stored *helmrelease.Release, status common.Status, description string) func(context.Context) error {
 	changed, info := *stored, *stored.Info
 	changed.Info = &info
 	changed.SetStatus(status, description)
-	if err := s.storage(ctx, stored.Namespace).Update(&changed); err != nil {
-		return fmt.Errorf("recording release %s as %s: %w", stored.Name, status, err)
+	var encoded capturedUpdate
+	var encoding errgroup.Group
+	encoding.Go(func() error { return storage.Init(driver.NewSecrets(&encoded)).Update(&changed) })
+	return func(ctx context.Context) error {
+		err := encoding.Wait()
+		if err == nil {
+			_, err = s.cluster.Client.CoreV1().Secrets(stored.Namespace).Update(ctx, encoded.secret, metav1.UpdateOptions{})
+		}
+		if err != nil {
+			return fmt.Errorf("recording release %s as %s: %w", stored.Name, status, err)
+		}
+		return nil
 	}
-	return nil
 }
 
 func (s *Store) forget(ctx context.Context, record Record) error {
@@ -243,6 +259,13 @@ func (b boundSecrets) Create(_ context.Context, secret *corev1.Secret, options m
 	return b.SecretInterface.Create(b.ctx, secret, options)
 }
 
-func (b boundSecrets) Update(_ context.Context, secret *corev1.Secret, options metav1.UpdateOptions) (*corev1.Secret, error) {
-	return b.SecretInterface.Update(b.ctx, secret, options)
+// capturedUpdate keeps the Secret that Helm's driver would write.
+type capturedUpdate struct {
+	typedcorev1.SecretInterface
+	secret *corev1.Secret
+}
+
+func (c *capturedUpdate) Update(_ context.Context, secret *corev1.Secret, _ metav1.UpdateOptions) (*corev1.Secret, error) {
+	c.secret = secret
+	return secret, nil
 }
