@@ -57,6 +57,9 @@ func Open(location string) (*Source, error) {
 	return &Source{name: address.Redacted(), backend: newCache(address.Redacted(), remote)}, nil
 }
 
+// String names the source, with no password.
+func (s *Source) String() string { return s.name }
+
 // IsFolder reports whether the charts are local files.
 func (s *Source) IsFolder() bool {
 	_, ok := s.backend.(folder)

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"slices"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -45,7 +46,7 @@ func (e *Engine) Manifest(ctx context.Context, opts kube.Options) ([]kube.Object
 	ctx, cancel := bounded(ctx, opts)
 	defer cancel()
 	l := newLayout(e.request, &site{namespace: e.request.Namespace})
-	if err := l.resolve(ctx, e.source, e.sourceGiven); err != nil {
+	if err := e.resolve(ctx, l, opts); err != nil {
 		return nil, err
 	}
 	objects := l.namespaces()
@@ -67,6 +68,7 @@ func (e *Engine) Install(ctx context.Context, c *kube.Cluster, opts kube.Options
 	if err != nil {
 		return nil, err
 	}
+	opts.Report(kube.Note, "", in.describe())
 	w := kube.Workload{Name: workloadName, Namespace: in.Namespace, Stages: in.stages(), Checks: in.checks(ctx)}
 	changes, err := in.site.install(ctx, w, in.releases, opts)
 	in.maskSecrets(changes)
@@ -93,7 +95,7 @@ func (e *Engine) prepare(ctx context.Context, c *kube.Cluster, opts kube.Options
 		err = in.carry(ctx)
 	}
 	if err == nil {
-		err = in.resolve(ctx, e.source, e.sourceGiven)
+		err = e.resolve(ctx, in.layout, opts)
 	}
 	if err == nil {
 		err = in.wireTracing(ctx, e.tracingFollows)
@@ -102,6 +104,28 @@ func (e *Engine) prepare(ctx context.Context, c *kube.Cluster, opts kube.Options
 		in.releases, err = s.plan(ctx, in.specs())
 	}
 	return in, err
+}
+
+// resolve fills in a layout, and says what it is waiting for if the charts are slow to come.
+func (e *Engine) resolve(ctx context.Context, l *layout, opts kube.Options) error {
+	const subject = "charts"
+	resolved := make(chan error, 1)
+	go func() { resolved <- l.resolve(ctx, e.source, e.sourceGiven) }()
+	var slow <-chan time.Time
+	if !e.source.IsFolder() {
+		slow = time.After(time.Second)
+	}
+	select {
+	case err := <-resolved:
+		return err
+	case <-slow:
+	}
+	opts.Report(kube.Working, subject, "waiting for "+e.source.String())
+	err := <-resolved
+	if err == nil {
+		opts.Report(kube.Done, subject, l.version)
+	}
+	return err
 }
 
 // install runs a workload that holds these releases.

@@ -122,6 +122,15 @@ func (l *layout) storedChart(p *part, sourceGiven bool) *chart.Chart {
 	return nil
 }
 
+// describe says what was chosen, as most of it may have come from defaults.
+func (l *layout) describe() string {
+	version := l.version
+	if running := l.site.versionOf(l.revision); running != "" && running != version {
+		version = running + " to " + version
+	}
+	return fmt.Sprintf("Istio: %s (profile %s, revision %s, namespace %s)", version, l.profile, l.revision, l.Namespace)
+}
+
 func isVersion(text string) bool {
 	_, err := semver.StrictNewVersion(text)
 	return err == nil

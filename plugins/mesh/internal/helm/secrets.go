@@ -45,11 +45,19 @@ func secretsIn(value any) []string {
 // maskSecrets hides secret values in changes. Istio's charts make no Secret:
 // they copy such values into environment variables and ConfigMaps.
 func (l *layout) maskSecrets(changes []kube.Change) {
-	masks := map[string]string{}
+	var earlier []any
 	for _, i := range l.site.releases {
-		for _, secret := range secretsIn(i.Config) {
-			masks[secret] = "*** (before)"
+		earlier = append(earlier, i.Config)
+	}
+	// Somebody may have set one by hand.
+	for _, change := range changes {
+		if change.Action.Writes() && change.Before != nil {
+			earlier = append(earlier, change.Before.Object)
 		}
+	}
+	masks := map[string]string{}
+	for _, secret := range secretsIn(earlier) {
+		masks[secret] = "*** (before)"
 	}
 	old := maps.Clone(masks)
 	for _, p := range l.parts {

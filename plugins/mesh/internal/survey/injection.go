@@ -11,22 +11,30 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/clusterkit/clusterkit/kube"
+	"github.com/clusterkit/clusterkit/plugins/mesh/internal/values"
 )
 
-// ProbeNamespace returns a namespace whose labels leave the choice of revision
-// to the pod: preferred, if it is one.
+// uninjectable are the namespaces that istiod passes over, whatever their labels.
+var uninjectable = []string{"kube-system", "kube-public", "kube-node-lease", "local-path-storage"}
+
+// ProbeNamespace returns a namespace whose labels leave the choice of revision to
+// the pod: preferred, if it is one. Failing that, it takes one that the default revision injects.
 func (s *Survey) ProbeNamespace(preferred string) string {
 	candidates := []string{preferred, metav1.NamespaceDefault}
 	for _, namespace := range s.Namespaces {
-		if namespace.DeletionTimestamp == nil {
+		if namespace.DeletionTimestamp == nil && !slices.Contains(uninjectable, namespace.Name) {
 			candidates = append(candidates, namespace.Name)
 		}
 	}
-	return candidates[max(0, slices.IndexFunc(candidates, func(name string) bool {
-		_, injection := s.Namespace(name)[InjectionLabel]
-		_, revision := s.Namespace(name)[RevisionLabel]
-		return !injection && !revision
-	}))]
+	const anyRevision = "*"
+	for _, wanted := range []string{anyRevision, values.DefaultRevision} {
+		for _, name := range candidates {
+			if Selected(s.Namespace(name), map[string]string{RevisionLabel: anyRevision}) == wanted {
+				return name
+			}
+		}
+	}
+	return preferred
 }
 
 // Probe submits a gateway's pod as a dry run, asking for a tag or revision by
