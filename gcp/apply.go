@@ -56,7 +56,7 @@ func (c *Client) Apply(ctx context.Context, plan *Plan, options ApplyOptions) (*
 	}
 	outcomes, err := plan.engine.Run(ctx, c.api, engine.Observer{
 		Working: func(step *engine.Step, state string) { c.observe(Event{Working, step.Subject(), state}) },
-		Ended:   func(step *engine.Step, err error) { c.ended(step.Subject(), step.Verb.Done, err) },
+		Ended:   func(step *engine.Step, err error) { c.ended(ctx, step.Subject(), step.Verb.Done, err) },
 	})
 	if err != nil {
 		return nil, err
@@ -70,7 +70,7 @@ func (c *Client) Apply(ctx context.Context, plan *Plan, options ApplyOptions) (*
 
 func (c *Client) clearToWrite(ctx context.Context, plan *Plan, options ApplyOptions) error {
 	refusals := []error{unmet(plan.Needs, options.Consents)}
-	for _, finding := range c.preflight(ctx, plan, nil, false, options.SkipChecks) {
+	for _, finding := range c.preflight(ctx, c.subjectOf(plan), options.SkipChecks) {
 		switch finding.Severity {
 		case preflight.Failed:
 			refusals = append(refusals, fmt.Errorf("check %s: %s; %s", finding.Check, finding.Message, finding.Remedy))

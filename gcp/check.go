@@ -1,7 +1,6 @@
 package gcp
 
 import (
-	"cmp"
 	"context"
 	"net"
 	"slices"
@@ -10,6 +9,7 @@ import (
 	"github.com/clusterkit/clusterkit/gcp/internal/api"
 	"github.com/clusterkit/clusterkit/gcp/internal/preflight"
 	"github.com/clusterkit/clusterkit/gcp/internal/stack"
+	"github.com/clusterkit/clusterkit/gcp/internal/survey"
 )
 
 // Finding is one result of one check.
@@ -34,27 +34,41 @@ func (c *Client) Check(ctx context.Context, cluster *config.Cluster, skip []stri
 	target.ToBuild = true
 	// A disabled API or a missing permission fails this read, and is then named by its own check.
 	facts, readErr := c.read(ctx, target, false)
-	plan, problems := compare(target, cmp.Or(facts, &stack.Facts{}), PlanOptions{})
-	plan.facts = facts
+	var unread []string
+	if readErr != nil {
+		computeOnly := *cluster
+		computeOnly.DNSZone, computeOnly.Bucket, unread = "", nil, preflight.OfDNSAndBucket
+		var err error
+		if facts, err = c.read(ctx, survey.Target{Owner: target.Owner, Cluster: &computeOnly, ToBuild: true}, false); err != nil {
+			facts, unread = &stack.Facts{}, slices.Concat(unread, preflight.OfCompute)
+		}
+	}
+	plan, problems := compare(target, facts, PlanOptions{})
+	subject := c.subjectOf(plan)
+	subject.Problems, subject.Unread, subject.WholeLife = problems, unread, true
 
 	var findings []Finding
-	for _, found := range c.preflight(ctx, plan, problems, true, skip) {
-		findings = append(findings, Finding{found.Check, string(found.Severity), found.Message, found.Remedy})
+	for _, found := range c.preflight(ctx, subject, skip) {
+		findings = append(findings, Finding{found.Check, string(found.Severity), api.WithoutRemedies(found.Message), found.Remedy})
 	}
 	if readErr != nil {
-		findings = append(findings, Finding{"read", string(preflight.Failed), readErr.Error(), "put that right, and check again"})
+		findings = append(findings, Finding{"read", string(preflight.Failed), api.WithoutRemedies(readErr.Error()), "make sure that the project exists, its APIs are enabled, and you may read it"})
 	}
 	return findings, context.Cause(ctx)
 }
 
-func (c *Client) preflight(ctx context.Context, plan *Plan, problems []stack.Problem, wholeLife bool, skip []string) (findings []preflight.Finding) {
-	subject := &preflight.Subject{Client: c.api, Owner: plan.target.Owner, Facts: plan.facts, Plan: plan.engine, Problems: problems, WholeLife: wholeLife}
+func (c *Client) subjectOf(plan *Plan) *preflight.Subject {
+	subject := &preflight.Subject{Client: c.api, Owner: plan.target.Owner, Facts: plan.facts, Plan: plan.engine}
 	if !plan.Destroy {
 		subject.Cluster = plan.target.Cluster
 	}
 	if !c.api.Overridden(api.DNS) && !c.api.Emulated() {
 		subject.LookupNS = net.DefaultResolver.LookupNS
 	}
+	return subject
+}
+
+func (c *Client) preflight(ctx context.Context, subject *preflight.Subject, skip []string) (findings []preflight.Finding) {
 	_ = c.quietly(ctx, "checking", func(ctx context.Context) error {
 		findings = preflight.Run(ctx, subject, skip)
 		return nil

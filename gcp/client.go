@@ -6,7 +6,6 @@ package gcp
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"sync/atomic"
 
@@ -84,14 +83,14 @@ func (c *Client) quietly(ctx context.Context, subject string, work func(context.
 		c.observe(Event{Working, subject, state})
 	}))
 	if heldUp.Load() {
-		c.ended(subject, "done", err)
+		c.ended(ctx, subject, "done", err)
 	}
 	return err
 }
 
-func (c *Client) ended(subject, outcome string, err error) {
+func (c *Client) ended(ctx context.Context, subject, outcome string, err error) {
 	switch {
-	case errors.Is(err, context.Canceled):
+	case err != nil && ctx.Err() != nil:
 		c.observe(Event{Failed, subject, "interrupted"})
 	case err != nil:
 		c.observe(Event{Failed, subject, "failed"})
@@ -110,10 +109,7 @@ func (c *Client) read(ctx context.Context, target survey.Target, toWrite bool) (
 		}
 		return err
 	})
-	if err != nil {
-		return nil, err
-	}
-	return facts, nil
+	return facts, err
 }
 
 func targetOf(cluster *config.Cluster) survey.Target {

@@ -56,6 +56,8 @@ type Summary struct {
 	Replace   int `json:"replace"`
 	Delete    int `json:"delete"`
 	Unchanged int `json:"unchanged"`
+	// Unmarked counts the unchanged ones that a destroy would leave for want of a mark.
+	Unmarked int `json:"unmarked"`
 }
 
 // Change is the verdict on one resource.
@@ -141,6 +143,9 @@ func (p *Plan) add(verdict *engine.Change) {
 	switch verdict.Action {
 	case engine.Keep:
 		p.Summary.Unchanged++
+		if verdict.Live.StandingFor(p.target.Owner) == resource.Unmarked {
+			p.Summary.Unmarked++
+		}
 		return
 	case engine.Create:
 		p.Summary.Create++

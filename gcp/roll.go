@@ -130,7 +130,7 @@ func (c *Client) replace(ctx context.Context, group resource.ID, vms []string) e
 	report := func(state string) { c.observe(Event{Working, subject, state}) }
 	report("replacing")
 	err := kinds.Recreate(api.WithReporter(ctx, report), c.api, group, vms)
-	if c.ended(subject, "replaced", err); err != nil {
+	if c.ended(ctx, subject, "replaced", err); err != nil {
 		return fmt.Errorf("replacing %s: %w", subject, err)
 	}
 	return nil

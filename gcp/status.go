@@ -83,7 +83,7 @@ func (c *Client) Status(ctx context.Context, cluster *config.Cluster) (*Status, 
 	balancer := func(name string, address, backend resource.ID, health healthReader) {
 		entry := &BalancerStatus{Name: name, Address: stack.IPOf(usable(cluster, facts, address)), State: stateMissing}
 		status.Balancers = append(status.Balancers, entry)
-		if live := usable(cluster, facts, backend); live != nil {
+		if live := usable(cluster, facts, backend); live != nil && stack.FrontOf(address, facts.Live) != nil {
 			reads = append(reads, func() error { return entry.read(ctx, c.api, live, health) })
 		}
 	}

@@ -18,7 +18,7 @@ It repairs drift, resizes groups and removes what has left the files. A changed 
 restarts no VM: see 'roll'. Whatever cannot be made again as it was needs a flag of its own.`,
 		Example: `  gcp-provision apply -f cluster.yaml
   gcp-provision apply -f ci.yaml -e prefix=ci-1234- --ttl 4h --yes`,
-		Args: cobra.NoArgs,
+		Args: onlyFlags,
 	}
 	in, reach, options := inputFlags(cmd), cloudFlags(cmd), buildFlags(cmd)
 	write := applyingFlags(cmd, gcp.AllowDestroy, gcp.IncludeControlPlane, gcp.DeleteBucketContents)

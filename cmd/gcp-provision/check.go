@@ -21,7 +21,7 @@ func newCheckCommand(s term.Streams) *cobra.Command {
 		Long: `Check APIs, permissions, quota, images, machine types, names, the DNS zone and its delegation,
 and give a remedy for each failure. It writes nothing. What cannot be checked is a warning.`,
 		Example: "  gcp-provision check -f cluster.yaml",
-		Args:    cobra.NoArgs,
+		Args:    onlyFlags,
 	}
 	in, reach, skip, output := inputFlags(cmd), cloudFlags(cmd), skipFlag(cmd), term.OutputFlag(cmd)
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {

@@ -18,7 +18,7 @@ so that a plan with it shows no change. It needs no credentials.
 
 With --out, scripts are named relative to the new file. On standard output their paths are absolute.`,
 		Example: "  gcp-provision convert -f vars.yaml --out cluster.yaml",
-		Args:    cobra.NoArgs,
+		Args:    onlyFlags,
 	}
 	in := inputFlags(cmd)
 	out := cmd.Flags().String("out", standardOutput, "the new file to write, or - for standard output")

@@ -15,7 +15,7 @@ func newDestroyCommand(s term.Streams) *cobra.Command {
 		Long: `Delete every resource that carries the cluster's owner mark, whether or not the files still
 name it, and then list again to prove that they are gone. The DNS zone and a borrowed network stay.`,
 		Example: "  gcp-provision destroy -f cluster.yaml --delete-bucket-contents",
-		Args:    cobra.NoArgs,
+		Args:    onlyFlags,
 	}
 	in, reach, write := inputFlags(cmd), cloudFlags(cmd), applyingFlags(cmd, gcp.DeleteBucketContents)
 	options := gcp.PlanOptions{Destroy: true}

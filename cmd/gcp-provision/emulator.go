@@ -27,7 +27,7 @@ func newEmulatorCommand(s term.Streams) *cobra.Command {
 loopback, holding what the files expect to exist: the project, images, DNS zone and any
 existing network. It prints the variables to export, and forgets everything when it stops.`,
 		Example: "  gcp-provision emulator -f cluster.yaml --listen 127.0.0.1:8080",
-		Args:    cobra.NoArgs,
+		Args:    onlyFlags,
 	}
 	flags := cmd.Flags()
 	in := inputFlags(cmd)

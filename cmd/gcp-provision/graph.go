@@ -18,7 +18,7 @@ func newGraphCommand(s term.Streams) *cobra.Command {
 		Short:   "Print the plan's steps as a Mermaid or DOT graph",
 		Long:    "Print the steps that apply would take. An arrow leads from a step to one that waits for it.",
 		Example: "  gcp-provision graph -f cluster.yaml -o dot",
-		Args:    cobra.NoArgs,
+		Args:    onlyFlags,
 	}
 	in, reach, options := inputFlags(cmd), cloudFlags(cmd), previewFlags(cmd)
 	output := term.ChoiceFlag(cmd, "output", "o", "mermaid", "output format", "mermaid", "dot", term.JSON)

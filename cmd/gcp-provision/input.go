@@ -1,6 +1,8 @@
 package main
 
 import (
+	"fmt"
+
 	"github.com/spf13/cobra"
 
 	"github.com/clusterkit/clusterkit/cmd/internal/term"
@@ -23,4 +25,11 @@ func (in *input) load(s term.Streams) (*config.Cluster, error) {
 		s.Warnf("%s", warning)
 	}
 	return cluster, err
+}
+
+func onlyFlags(cmd *cobra.Command, args []string) error {
+	if len(args) > 0 {
+		return fmt.Errorf("%s takes no argument such as %q; a file goes after -f", cmd.Name(), args[0])
+	}
+	return nil
 }

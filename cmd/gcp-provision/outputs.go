@@ -27,7 +27,7 @@ func newOutputsCommand(s term.Streams) *cobra.Command {
 -o env is quoted for a shell, and -o ansible is an INI inventory of the VMs by group.`,
 		Example: `  gcp-provision outputs -f cluster.yaml -o ansible > hosts
   eval "$(gcp-provision outputs -f cluster.yaml -o env)"`,
-		Args: cobra.NoArgs,
+		Args: onlyFlags,
 	}
 	in, reach, output := inputFlags(cmd), cloudFlags(cmd), term.OutputFlag(cmd, env, ansible)
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {

@@ -27,7 +27,7 @@ func newPlanCommand(s term.Streams) *cobra.Command {
 Startup scripts, user data and other values that may be secret are shown as hashes.`,
 		Example: `  gcp-provision plan -f cluster.yaml
   gcp-provision plan -f cluster.yaml -o markdown --detailed-exitcode`,
-		Args: cobra.NoArgs,
+		Args: onlyFlags,
 	}
 	in, reach, options, output := inputFlags(cmd), cloudFlags(cmd), previewFlags(cmd), term.OutputFlag(cmd, markdown)
 	detailed := cmd.Flags().Bool("detailed-exitcode", false, "exit with 2 when changes are pending")
@@ -44,6 +44,7 @@ Startup scripts, user data and other values that may be secret are shown as hash
 				printPlanMarkdown(s.Streams, plan)
 			default:
 				printPlan(s.Streams, plan)
+				printNeeds(s.Streams, plan)
 			}
 			if err == nil && *detailed && len(plan.Changes) > 0 {
 				return &term.ExitError{Code: exitPending}

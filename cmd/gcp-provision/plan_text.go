@@ -40,14 +40,17 @@ func printPlan(s term.Streams, plan *gcp.Plan) {
 		s.Printf("\n")
 	}
 	s.Printf("%s\n", term.Printable(planSummary(plan)))
+}
+
+func printNeeds(s term.Streams, plan *gcp.Plan) {
 	for _, need := range plan.Needs {
 		s.Printf("Needs %s: %s\n", s.Paint(term.Yellow, string(need.Consent)), need.Reason)
 	}
 }
 
-// isNew reports whether there are no old values to show.
+// isNew reports whether there are no old values to show. One that takes another's place has a reason.
 func isNew(change gcp.Change) bool {
-	return change.Action == "create" && !slices.ContainsFunc(change.Fields, func(field gcp.Field) bool { return field.Old != "" })
+	return change.Action == "create" && change.Reason == ""
 }
 
 func resourceName(change gcp.Change) string {
@@ -83,6 +86,9 @@ func planSummary(plan *gcp.Plan) string {
 	}
 	if len(plan.Conflicts) > 0 {
 		text += fmt.Sprintf(", %d in conflict", len(plan.Conflicts))
+	}
+	if sum.Unmarked > 0 {
+		text += fmt.Sprintf(". Without an owner mark, so that destroy would leave them: %d", sum.Unmarked)
 	}
 	return text + "."
 }

@@ -20,7 +20,12 @@ func newRollCommand(s term.Streams) *cobra.Command {
 Their disks are lost. Each batch waits until the group is stable, which says that its VMs run,
 not that what is on them is ready. It drains no node.`,
 		Example: "  gcp-provision roll node -f cluster.yaml --allow-destroy",
-		Args:    cobra.ExactArgs(1),
+		Args: func(_ *cobra.Command, args []string) error {
+			if len(args) != 1 {
+				return errors.New("name one group, as in 'gcp-provision roll node -f cluster.yaml'")
+			}
+			return nil
+		},
 	}
 	in, reach, write := inputFlags(cmd), cloudFlags(cmd), writingFlags(cmd, gcp.AllowDestroy, gcp.IncludeControlPlane)
 	var options gcp.RollOptions

@@ -16,7 +16,7 @@ func newStatusCommand(s term.Streams) *cobra.Command {
 		Use:     "status",
 		Short:   "Show groups, VM errors, backend health and DNS records",
 		Example: "  gcp-provision status -f cluster.yaml",
-		Args:    cobra.NoArgs,
+		Args:    onlyFlags,
 	}
 	in, reach, output := inputFlags(cmd), cloudFlags(cmd), term.OutputFlag(cmd)
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {

@@ -73,6 +73,7 @@ func sweepOne(s *session, write *writing, cluster gcp.Identity, dryRun bool) (*g
 	}
 	if dryRun {
 		printPlan(write.forPeople(s.Streams), plan)
+		printNeeds(write.forPeople(s.Streams), plan)
 		return &gcp.Result{Plan: plan, Steps: []gcp.StepResult{}}, nil
 	}
 	return write.apply(s, plan)

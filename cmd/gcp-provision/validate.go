@@ -16,7 +16,7 @@ func newValidateCommand(s term.Streams) *cobra.Command {
 		Long: `Read the files and report every problem, with its file and line. For a valid cluster,
 say what its firewall rules and scopes leave open.`,
 		Example: "  gcp-provision validate -f vars.yaml",
-		Args:    cobra.NoArgs,
+		Args:    onlyFlags,
 	}
 	in, output := inputFlags(cmd), term.OutputFlag(cmd)
 	cmd.RunE = func(*cobra.Command, []string) error {

@@ -3,6 +3,7 @@ package main
 import (
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -21,7 +22,7 @@ type writing struct {
 }
 
 var consentHelp = map[gcp.Consent]string{
-	gcp.AllowDestroy:         "allow the loss of an address, a group, VMs, the network or the bucket",
+	gcp.AllowDestroy:         "allow the loss of an address, a group, VMs, the network, its NAT or the bucket",
 	gcp.IncludeControlPlane:  "allow the loss of control-plane VMs, and of etcd's disks with them",
 	gcp.DeleteBucketContents: "allow a bucket's objects to be deleted with it",
 }
@@ -94,11 +95,18 @@ func (w *writing) apply(s *session, plan *gcp.Plan) (*gcp.Result, error) {
 		}
 		sum := plan.Summary
 		people.Printf("%s in %.1fs: %d created, %d updated, %d replaced, %d deleted.\n", verb, seconds, sum.Create, sum.Update, sum.Replace, sum.Delete)
+		if slices.ContainsFunc(plan.Changes, repointsGroup) {
+			s.Notef("Running VMs keep their old template. 'gcp-provision status' counts them, and 'gcp-provision roll GROUP' replaces them.")
+		}
 	}
 	if result != nil && w.explain && len(result.Steps) > 0 {
 		err = errors.Join(err, printLongestChain(people, result))
 	}
 	return result, err
+}
+
+func repointsGroup(change gcp.Change) bool {
+	return change.Action == "update" && slices.ContainsFunc(change.Fields, func(field gcp.Field) bool { return field.Name == "template" })
 }
 
 func printLongestChain(s term.Streams, result *gcp.Result) error {

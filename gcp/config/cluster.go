@@ -13,7 +13,7 @@ type Cluster struct {
 	Region  string
 
 	Network Network
-	// ManageFirewall is false when no firewall rule may be read or written.
+	// ManageFirewall is false when the cluster is to have no firewall rule of its own.
 	ManageFirewall bool
 	Rules          []Rule
 	Groups         []Group

@@ -145,6 +145,9 @@ func (s *Server) storeBucket(c *call, b *bucket, doc *storage.Bucket) *apiError 
 	doc.Kind, doc.Name, doc.Id, doc.SelfLink = "storage#bucket", b.doc.Name, b.doc.Name, bucketLinkRoot+b.doc.Name
 	doc.ProjectNumber, doc.Metageneration = b.project.number, b.doc.Metageneration+1
 	doc.TimeCreated, doc.Updated, doc.Etag = b.doc.TimeCreated, s.clock.timestamp(), s.newFingerprint()
+	if doc.Lifecycle != nil && len(doc.Lifecycle.Rule) == 0 {
+		doc.Lifecycle = nil
+	}
 	fill(&doc.StorageClass, "STANDARD")
 	fill(&doc.SoftDeletePolicy, &storage.BucketSoftDeletePolicy{RetentionDurationSeconds: 7 * 24 * 60 * 60})
 	fill(&doc.IamConfiguration, &storage.BucketIamConfiguration{})

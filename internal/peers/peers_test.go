@@ -5,7 +5,6 @@ package peers
 import (
 	"bytes"
 	"encoding/json"
-	"os"
 	"os/exec"
 	"slices"
 	"strings"
@@ -14,6 +13,7 @@ import (
 	"github.com/google/go-cmp/cmp"
 
 	"github.com/clusterkit/clusterkit/gcp/emulator"
+	"github.com/clusterkit/clusterkit/internal/recording"
 )
 
 // start serves a cloud, outside which the programs may ask only for the given hosts.
@@ -159,7 +159,9 @@ func field(t *testing.T, c *Cloud, path, name string) string {
 
 func TestPeerGcloudsClusterPlansClean(t *testing.T) {
 	c := start(t)
-	replayGcloud(t, c)
+	if err := recording.Replay(c.Server, "testdata/gcp/gcloud-requests.json"); err != nil {
+		t.Fatal(err)
+	}
 	expectResources(t, c, Resources)
 	run(t, c.Provision(t.Context(), "plan", "-f", Vars, "--detailed-exitcode"))
 	run(t, c.Provision(t.Context(), "apply", "-f", Vars, "--yes"))
@@ -167,42 +169,5 @@ func TestPeerGcloudsClusterPlansClean(t *testing.T) {
 		if r.Write {
 			t.Errorf("wrote: %s %s %s", r.Method, r.Path, r.Body)
 		}
-	}
-}
-
-// replayGcloud sends the recorded writes in the script's order. Only what gcloud
-// had read from its server is replaced: fingerprints, and the zone's SOA record.
-func replayGcloud(t *testing.T, c *Cloud) {
-	var requests []struct {
-		Method, Path string
-		Body         json.RawMessage
-	}
-	recording, err := os.ReadFile("testdata/gcp/gcloud-requests.json")
-	if err == nil {
-		err = json.Unmarshal(recording, &requests)
-	}
-	if err != nil {
-		t.Fatal(err)
-	}
-	sent := 0
-	for ending := range strings.FieldsSeq(`/networks /firewalls /addresses /instanceTemplates /instanceGroupManagers /healthChecks
-		/setNamedPorts /backendServices -backend /targetTcpProxies /httpHealthChecks /targetPools /forwardingRules ig-m ig-i /changes /b`) {
-		for _, r := range requests {
-			if !strings.HasSuffix(r.Path, ending) {
-				continue
-			}
-			body := strings.ReplaceAll(string(r.Body), "ns1.example.com. hostmaster.example.com.", "ns-cloud-a1.googledomains.com. cloud-dns-hostmaster.google.com.")
-			if strings.Contains(body, `"AAAA"`) {
-				target := strings.TrimSuffix(strings.TrimPrefix(r.Path, ComputeRoot), "/setNamedPorts")
-				body = strings.Replace(body, "AAAA", field(t, c, target, "fingerprint"), 1)
-			}
-			if _, err := c.Do(r.Method, r.Path+"?project="+Project, body); err != nil {
-				t.Fatalf("%s %s: %v", r.Method, r.Path, err)
-			}
-			sent++
-		}
-	}
-	if sent != len(requests) {
-		t.Fatalf("sent %d of the %d recorded requests", sent, len(requests))
 	}
 }

@@ -48,6 +48,9 @@ func (s Streams) Run(root *cobra.Command) int {
 	})
 
 	err := root.ExecuteContext(ctx)
+	if out, ok := s.Out.(*resultWriter); ok && out.err != nil && !errors.Is(err, out.err) {
+		err = &ExitError{Code: exitFailed, Err: errors.Join(err, out.err)}
+	}
 	if err == nil {
 		return 0
 	}

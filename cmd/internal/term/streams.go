@@ -30,11 +30,25 @@ type Streams struct {
 func System() Streams {
 	live := isTerminal(os.Stderr) && os.Getenv("TERM") != "dumb"
 	return Streams{
-		In: os.Stdin, Out: os.Stdout, Err: os.Stderr,
+		In: os.Stdin, Out: &resultWriter{to: os.Stdout}, Err: os.Stderr,
 		Interactive: isTerminal(os.Stdin) && isTerminal(os.Stderr),
 		Live:        live,
 		Colour:      live && isTerminal(os.Stdout) && os.Getenv("NO_COLOR") == "",
 	}
+}
+
+// resultWriter remembers a failed write, so that a result cut short by a full disk fails the command.
+type resultWriter struct {
+	to  io.Writer
+	err error
+}
+
+func (w *resultWriter) Write(text []byte) (int, error) {
+	n, err := w.to.Write(text)
+	if err != nil {
+		w.err = err
+	}
+	return n, err
 }
 
 func isTerminal(f *os.File) bool { return xterm.IsTerminal(int(f.Fd())) }

@@ -71,7 +71,9 @@ func Connect(ctx context.Context, signIn SignIn, parallelism int) (*Client, erro
 	if err != nil {
 		return nil, err
 	}
-	credentials, err := signIn.credentials(endpoints.loopback)
+	c := &Client{Parallelism: parallelism, endpoints: endpoints, pool: http.DefaultTransport.(*http.Transport).Clone()}
+	c.pool.MaxIdleConns, c.pool.MaxIdleConnsPerHost = 0, parallelism
+	credentials, err := signIn.credentials(endpoints.loopback, c.pool)
 	if err != nil {
 		return nil, err
 	}
@@ -79,8 +81,6 @@ func Connect(ctx context.Context, signIn SignIn, parallelism int) (*Client, erro
 	if err != nil {
 		return nil, err
 	}
-	c := &Client{Parallelism: parallelism, endpoints: endpoints, pool: http.DefaultTransport.(*http.Transport).Clone()}
-	c.pool.MaxIdleConns, c.pool.MaxIdleConnsPerHost = 0, parallelism
 	signedIn := &http.Client{Transport: c.pool}
 	if err := httptransport.AddAuthorizationMiddleware(signedIn, credentials); err != nil {
 		return nil, err

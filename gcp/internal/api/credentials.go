@@ -4,12 +4,15 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"net/http"
 	"os"
 	"strings"
+	"time"
 
 	"cloud.google.com/go/auth"
 	"cloud.google.com/go/auth/credentials"
 	"cloud.google.com/go/auth/credentials/impersonate"
+	"cloud.google.com/go/auth/httptransport"
 )
 
 const tokenVariable = "CLOUDSDK_AUTH_ACCESS_TOKEN"
@@ -30,24 +33,29 @@ func (t fixedToken) Token(context.Context) (*auth.Token, error) {
 	return &auth.Token{Value: string(t), Type: "Bearer"}, nil
 }
 
-func (s SignIn) credentials(loopback bool) (*auth.Credentials, error) {
+// credentials sends its requests for tokens through transport.
+func (s SignIn) credentials(loopback bool, transport http.RoundTripper) (*auth.Credentials, error) {
 	token := strings.TrimSpace(os.Getenv(tokenVariable))
 	if loopback && (token == "" || s != SignIn{}) {
 		return nil, fmt.Errorf("no credentials are loaded while a Google endpoint is on loopback: "+
 			"set %s to any value, and use no key file or impersonation", tokenVariable)
 	}
-	source, err := s.sourceCredentials(token)
+	source, err := s.sourceCredentials(token, &http.Client{Transport: transport, Timeout: time.Minute})
 	if err != nil || s.Impersonate == "" {
 		return source, err
 	}
+	asSource := &http.Client{Transport: transport, Timeout: time.Minute}
+	if err := httptransport.AddAuthorizationMiddleware(asSource, source); err != nil {
+		return nil, err
+	}
 	chain := strings.Split(s.Impersonate, ",")
 	return impersonate.NewCredentials(&impersonate.CredentialsOptions{
-		Credentials: source, Scopes: scopes, Delegates: chain[:len(chain)-1], TargetPrincipal: chain[len(chain)-1],
+		Credentials: source, Client: asSource, Scopes: scopes, Delegates: chain[:len(chain)-1], TargetPrincipal: chain[len(chain)-1],
 	})
 }
 
-func (s SignIn) sourceCredentials(token string) (*auth.Credentials, error) {
-	options := &credentials.DetectOptions{Scopes: scopes}
+func (s SignIn) sourceCredentials(token string, client *http.Client) (*auth.Credentials, error) {
+	options := &credentials.DetectOptions{Scopes: scopes, Client: client}
 	switch {
 	case s.KeyFile != "":
 		found, err := credentials.NewCredentialsFromFile(credentials.ServiceAccount, s.KeyFile, options)

@@ -92,6 +92,11 @@ func (e *Error) Error() string {
 	return e.Message
 }
 
+// WithoutRemedies removes from errors' text the advice to run the checks, for the checks' own report.
+func WithoutRemedies(text string) string {
+	return strings.NewReplacer("; "+remedies[Denied], "", "; "+remedies[Disabled], "").Replace(text)
+}
+
 // Is reports whether err is of any of the classes.
 func Is(err error, classes ...Class) bool {
 	failure, ok := errors.AsType[*Error](classify(err))

@@ -35,15 +35,21 @@ func (p *Plan) act(ctx context.Context, client *api.Client, step *Step) error {
 	case deleting:
 		return remove(ctx, client, c.Live)
 	case detaching:
-		return p.update(ctx, client, c.Live.ID, kind, true, func(live *resource.Object) (*resource.Object, []resource.Difference) {
+		err := p.update(ctx, client, c.Live, func(live *resource.Object) error {
 			want := kind.Release(live, p.lateLosses(c))
-			return want, kind.Compare(want, live)
+			return kind.Update(ctx, client, want, live, kind.Compare(want, live))
 		})
+		if api.Is(err, api.NotFound) {
+			return nil
+		}
+		return err
 	case updating, finishing:
-		return p.update(ctx, client, c.Want.ID, kind, false, func(live *resource.Object) (*resource.Object, []resource.Difference) {
-			return c.Want, slices.DeleteFunc(kind.Compare(c.Want, live), func(d resource.Difference) bool {
-				return d.Late != (step.Verb == finishing) || !d.Late && !c.foresaw(d)
-			})
+		return p.update(ctx, client, c.Want, func(live *resource.Object) error {
+			due, err := c.stillDue(live, step.Verb == finishing)
+			if err != nil {
+				return err
+			}
+			return kind.Update(ctx, client, c.Want, live, due)
 		})
 	}
 	return kind.AwaitRest(ctx, client, c.Want.ID)
@@ -57,9 +63,19 @@ func objects(changes []*Change, pick func(*Change) *resource.Object) []*resource
 	return picked
 }
 
-// foresaw reports whether the plan showed a difference in that field, and as no less harmful.
-func (c *Change) foresaw(d resource.Difference) bool {
-	return slices.ContainsFunc(c.Differences, func(shown resource.Difference) bool { return shown.Field == d.Field && (shown.Losing || !d.Losing) })
+// stillDue returns the late differences, or else the others that the plan showed.
+func (c *Change) stillDue(live *resource.Object, late bool) (due []resource.Difference, err error) {
+	for _, d := range c.Want.Kind.Compare(c.Want, live) {
+		shown := slices.IndexFunc(c.Differences, func(planned resource.Difference) bool { return planned.Field == d.Field })
+		if d.Late != late || !late && shown < 0 {
+			continue
+		}
+		if d.Losing && !c.Differences[shown].Losing {
+			return nil, fmt.Errorf("its %s has changed since the plan was made, to %s; run again", d.Field, d.Old)
+		}
+		due = append(due, d)
+	}
+	return due, nil
 }
 
 func (p *Plan) create(ctx context.Context, client *api.Client, want *resource.Object) error {
@@ -78,24 +94,19 @@ func (p *Plan) create(ctx context.Context, client *api.Client, want *resource.Ob
 	return nil
 }
 
-func (p *Plan) update(ctx context.Context, client *api.Client, id resource.ID, kind resource.AnyKind, mayBeGone bool,
-	compare func(live *resource.Object) (*resource.Object, []resource.Difference),
-) error {
+// update calls write with the resource as it is now, and again if that was out of date by then.
+func (p *Plan) update(ctx context.Context, client *api.Client, o *resource.Object, write func(live *resource.Object) error) error {
 	return contended.Retry(ctx, func() error {
-		live, err := kind.Find(ctx, client, id)
+		live, err := o.Kind.Find(ctx, client, o.ID)
 		switch {
-		case err != nil, live == nil && mayBeGone:
+		case err != nil:
 			return err
 		case live == nil:
-			return errors.New("it has been deleted since the plan was made; run again")
+			return &api.Error{Class: api.NotFound, Message: "it has been deleted since the plan was made; run again"}
 		case !p.MayChange(live):
 			return fmt.Errorf("it has changed hands since the plan was made: %s", live.WhyForeign())
 		}
-		want, differences := compare(live)
-		if err := kind.Update(ctx, client, want, live, differences); !mayBeGone || !api.Is(err, api.NotFound) {
-			return err
-		}
-		return nil
+		return write(live)
 	})
 }
 
@@ -116,6 +127,7 @@ func remove(ctx context.Context, client *api.Client, planned *resource.Object) e
 			if holders, _ := kind.HeldBy(ctx, client, planned.ID); len(holders) > 0 {
 				return fmt.Errorf("held by %s, which this cluster does not own; delete that and run again: %w", strings.Join(holders, ", "), err)
 			}
+			return fmt.Errorf("held by something that this cluster does not own; delete that and run again: %w", err)
 		}
 		return err
 	})

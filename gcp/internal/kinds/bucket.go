@@ -131,6 +131,6 @@ func emptyBucket(ctx context.Context, c *api.Client, id resource.ID) error {
 			return err
 		}
 		deleted += len(objects)
-		api.Report(ctx, fmt.Sprintf("%d objects deleted", deleted))
+		api.Report(ctx, fmt.Sprintf("objects deleted: %d", deleted))
 	}
 }

@@ -12,7 +12,8 @@ import (
 
 // Router is a Cloud Router that carries the cluster's Cloud NAT.
 var Router = &resource.Kind[*pb.Router]{
-	Traits: traits("NAT router", "routers", "routers", "ROUTERS"),
+	// Running VMs have no other way out until they are rolled, and its public addresses go with it.
+	Traits: precious(traits("NAT router", "routers", "routers", "ROUTERS")),
 	Head:   head[*pb.Router],
 	Uses:   func(r *pb.Router) []string { return append(natSubnets(r), r.GetNetwork()) },
 	Fields: []resource.Field[*pb.Router]{

@@ -16,7 +16,7 @@ func wrongDelegation(ctx context.Context, s *Subject) ([]Finding, error) {
 	switch {
 	case !s.WholeLife:
 		return skipped("only 'check' asks public DNS")
-	case s.Facts == nil || s.Facts.Zone == nil:
+	case s.Facts.Zone == nil:
 		return skipped("there is no zone to check")
 	case s.Facts.Zone.Visibility == "private":
 		return skipped("the zone is private")

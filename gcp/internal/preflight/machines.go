@@ -3,6 +3,7 @@ package preflight
 import (
 	"context"
 	"slices"
+	"strings"
 	"sync"
 
 	pb "cloud.google.com/go/compute/apiv1/computepb"
@@ -62,7 +63,8 @@ func (s *Subject) readMachineTypes(ctx context.Context) (map[machine]int32, erro
 			found, err := api.Read(ctx, func() (*pb.MachineType, error) {
 				return s.Client.MachineTypes.Get(ctx, &pb.GetMachineTypeRequest{Project: s.Owner.Project, Zone: m.zone, MachineType: m.name})
 			})
-			if api.Is(err, api.NotFound) {
+			// A missing project gives a 404 too.
+			if api.Is(err, api.NotFound) && strings.Contains(err.Error(), "machineTypes/") {
 				return nil
 			}
 			mu.Lock()

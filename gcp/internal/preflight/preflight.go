@@ -2,11 +2,13 @@
 package preflight
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"net"
 	"slices"
+	"strings"
 	"sync"
 
 	"github.com/clusterkit/clusterkit/gcp/config"
@@ -40,11 +42,12 @@ type Subject struct {
 	Client *api.Client
 	Owner  resource.Owner
 	// Cluster is nil when the plan only deletes.
-	Cluster *config.Cluster
-	// Facts is nil when the cluster could not be read.
+	Cluster  *config.Cluster
 	Facts    *stack.Facts
 	Plan     *engine.Plan
 	Problems []stack.Problem
+	// Unread names the checks whose facts could not be read.
+	Unread []string
 	// WholeLife asks about all that the cluster will ever need, and not only the plan.
 	WholeLife bool
 	// LookupNS asks public DNS for a domain's name servers. It is nil where that means nothing.
@@ -61,17 +64,24 @@ type check struct {
 	run    func(context.Context, *Subject) ([]Finding, error)
 }
 
-// The checks that read the cloud, which users may therefore skip.
 const (
 	checkAPIs        = "apis"
 	checkPermissions = "permissions"
 	checkQuota       = "quota"
 	checkMachines    = "machine-types"
 	checkDelegation  = "dns-delegation"
+	checkBucket      = "bucket-name"
+	checkNames       = "names"
 )
 
 // Skippable lists the checks whose failure does not make a plan meaningless.
 var Skippable = []string{checkAPIs, checkPermissions, checkQuota, checkMachines, checkDelegation}
+
+// The checks that depend on reading the cluster: its DNS or bucket, and its compute resources.
+var (
+	OfDNSAndBucket = []string{checkBucket, checkNames, stack.CheckZone, checkDelegation}
+	OfCompute      = []string{checkQuota, stack.CheckImage, stack.CheckNetwork}
+)
 
 var checks = []check{
 	{checkAPIs, "the APIs are enabled", disabledAPIs},
@@ -80,8 +90,8 @@ var checks = []check{
 	{stack.CheckImage, "the images exist", problemsOf(stack.CheckImage)},
 	{checkMachines, "the zones offer the machine types", missingMachineTypes},
 	{stack.CheckNetwork, "the network can be used", problemsOf(stack.CheckNetwork)},
-	{"bucket-name", "no bucket name is taken", conflicts(true)},
-	{"names", "no other name is taken", conflicts(false)},
+	{checkBucket, "no bucket name is taken", conflicts(true)},
+	{checkNames, "no other name is taken", conflicts(false)},
 	{stack.CheckZone, "no DNS zone is missing, and no host is outside it", problemsOf(stack.CheckZone)},
 	{checkDelegation, "public DNS delegates the domain to the zone", wrongDelegation},
 }
@@ -94,7 +104,11 @@ func Run(ctx context.Context, subject *Subject, skip []string) []Finding {
 	for i, c := range checks {
 		running.Go(func() {
 			found, err := []Finding{{Severity: Skipped, Message: "skipped on request"}}, error(nil)
-			if !slices.Contains(skip, c.id) {
+			switch {
+			case slices.Contains(skip, c.id):
+			case slices.Contains(subject.Unread, c.id):
+				found, err = nil, errors.New("what it needs could not be read")
+			default:
 				found, err = c.run(ctx, subject)
 			}
 			if err != nil {
@@ -117,13 +131,8 @@ func failure(remedy, format string, args ...any) Finding {
 	return Finding{Severity: Failed, Message: fmt.Sprintf(format, args...), Remedy: remedy}
 }
 
-var errUnread = errors.New("the cluster could not be read")
-
 func problemsOf(id string) func(context.Context, *Subject) ([]Finding, error) {
 	return func(_ context.Context, s *Subject) (found []Finding, err error) {
-		if s.Facts == nil {
-			return nil, errUnread
-		}
 		for _, problem := range s.Problems {
 			if problem.Check == id {
 				found = append(found, failure(problem.Remedy, "%s", problem.Message))
@@ -135,12 +144,10 @@ func problemsOf(id string) func(context.Context, *Subject) ([]Finding, error) {
 
 func conflicts(ofBucket bool) func(context.Context, *Subject) ([]Finding, error) {
 	return func(_ context.Context, s *Subject) (found []Finding, err error) {
-		if s.Facts == nil {
-			return nil, errUnread
-		}
 		for _, c := range s.Plan.Changes {
 			if c.Action == engine.Conflict && ofBucket == (kinds.Bucket.Value(c.Live) != nil) {
-				found = append(found, failure("give this cluster another name for it, or remove what is in the way", "%s: %s", c.Live, c.Reason))
+				cause, remedy, _ := strings.Cut(c.Reason, "; ")
+				found = append(found, failure(cmp.Or(remedy, "give this cluster another name for it, or remove what is in the way"), "%s: %s", c.Live, cause))
 			}
 		}
 		return found, nil

@@ -32,6 +32,20 @@ func PoolID(c *config.Cluster, balancer *config.PoolBalancer) resource.ID {
 	return kinds.TargetPool.ID(c.Project, resource.InRegion(c.Region), balancer.Pool)
 }
 
+// FrontOf returns the forwarding rule that serves an address, or nil.
+func FrontOf(address resource.ID, live resource.Set) *resource.Object {
+	for _, o := range live {
+		if rule := ruleOf(o); rule != nil && resource.ParseLink(rule.GetIPAddress()) == address {
+			return o
+		}
+	}
+	return nil
+}
+
+func ruleOf(o *resource.Object) *pb.ForwardingRule {
+	return cmp.Or(kinds.GlobalForwardingRule.Value(o), kinds.ForwardingRule.Value(o))
+}
+
 func apiCheckID(c *config.Cluster) resource.ID {
 	return kinds.HealthCheck.ID(c.Project, resource.Global, c.API.HealthCheck)
 }
@@ -49,6 +63,9 @@ func (b *builder) addProxyBalancer() {
 	addressID := APIAddressID(b.Cluster)
 	address := &pb.Address{Name: &b.API.Address, Description: b.mark, IpVersion: new("IPV4")}
 	expiry := *cmp.Or(b.options.Expiry, new(ExpiryOf(b.facts.Live[addressID])))
+	if expiry != "" && b.options.Expiry != nil && b.is(addressID, resource.Unmarked) {
+		b.problem(CheckExpiry, "only a cluster that gcp-provision built can expire", "the address %s, which would hold the expiry, has no owner mark", addressID.Name)
+	}
 	if expiry != "" {
 		address.Labels = map[string]string{kinds.ExpiryLabel: expiry}
 	}

@@ -2,6 +2,7 @@ package stack
 
 import (
 	"cmp"
+	"net/netip"
 	"slices"
 	"strings"
 
@@ -56,11 +57,22 @@ func (b *builder) addNetwork() {
 		b.add(kinds.Subnet.Want(b.subnet, &pb.Subnetwork{
 			Name: &b.Network.Subnet, Description: b.mark, Network: new(id.Link()), IpCidrRange: &b.Network.SubnetRange,
 		}))
+		b.checkRange()
 	} else if borrowed != nil {
 		b.borrowSubnet(id, borrowed)
 	}
 	if b.Network.NAT != "" {
 		b.addNAT(id, borrowed != nil || b.Network.Existing)
+	}
+}
+
+func (b *builder) checkRange() {
+	wanted, _ := netip.ParsePrefix(b.Network.SubnetRange)
+	for _, o := range b.facts.Beside.Sorted() {
+		theirs, _ := netip.ParsePrefix(kinds.Subnet.Value(o).GetIpCidrRange())
+		if theirs.Overlaps(wanted) && o.ID != b.subnet && !o.Mark.Is(b.owner) {
+			b.problem(CheckNetwork, "choose another network.range", "the range %s overlaps %s, which %s has", wanted, theirs, o)
+		}
 	}
 }
 

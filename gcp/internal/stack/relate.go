@@ -25,7 +25,7 @@ func Relate(owner resource.Owner, wanted resource.Set, facts *Facts) {
 		}
 	}
 	for _, o := range facts.Live {
-		if rule := cmp.Or(kinds.GlobalForwardingRule.Value(o), kinds.ForwardingRule.Value(o)); rule != nil {
+		if rule := ruleOf(o); rule != nil {
 			rule.IPAddress = new(cmp.Or(addresses[rule.GetIPAddress()], rule.GetIPAddress()))
 		}
 		if manager := kinds.Group.Value(o); manager != nil {
@@ -37,6 +37,14 @@ func Relate(owner resource.Owner, wanted resource.Set, facts *Facts) {
 		if record := kinds.Record.Value(o); record != nil {
 			record.Address = addresses[record.Data]
 			judgeRecord(owner, o, wanted[o.ID])
+		}
+	}
+	for _, o := range facts.Live {
+		// Any cluster with that host name has the very same wildcard, so it goes with the record that it points at.
+		if record := kinds.Record.Value(o); record != nil && o.StandingFor(owner) == resource.Unmarked {
+			if target := facts.Live[kinds.Record.ID(o.ID.Project, o.ID.Scope, record.Data+"/A")]; target != nil {
+				o.Taken = target.Taken
+			}
 		}
 	}
 }

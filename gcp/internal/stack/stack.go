@@ -47,6 +47,7 @@ const (
 	CheckImage   = "image"
 	CheckZone    = "dns-zone"
 	CheckNetwork = "network"
+	CheckExpiry  = "expiry"
 )
 
 // OwnerOf returns a cluster's identity.

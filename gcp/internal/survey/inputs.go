@@ -44,7 +44,9 @@ func (s *survey) beginInputs(ctx context.Context) {
 
 func (s *survey) followInputs(ctx context.Context) {
 	c := s.Cluster
-	if network := stack.BorrowedNetwork(c, s.facts); network != nil && !network.GetAutoCreateSubnetworks() && c.Network.Subnet == "" {
+	// To choose one of a borrowed network's subnets, or to find room for ours among them.
+	network := stack.BorrowedNetwork(c, s.facts)
+	if network != nil && (c.Network.SubnetRange != "" || c.Network.Subnet == "" && !network.GetAutoCreateSubnetworks()) {
 		s.ask("the subnets of network "+c.Network.Name, func() error {
 			subnets, err := kinds.Subnet.Search(ctx, s.client, c.Network.Project, `network eq ".*/`+c.Network.Name+`"`)
 			for _, subnet := range subnets {

@@ -156,11 +156,15 @@ func (s *survey) find(ctx context.Context, kind resource.AnyKind, id resource.ID
 
 func (s *survey) search(ctx context.Context, project string, among ...resource.AnyKind) {
 	for _, kind := range among {
-		if !kind.Searchable() || kind == resource.AnyKind(kinds.Firewall) && s.Cluster != nil && !s.Cluster.ManageFirewall {
+		if !kind.Searchable() {
 			continue
 		}
 		s.ask(fmt.Sprintf("the %s list of project %s", kind.Describe().Noun, project), func() error {
 			found, err := kind.Search(ctx, s.client, project, s.Owner.Filter())
+			// Whoever leaves the firewall to others may not even see it, and then has made no rule.
+			if kind == resource.AnyKind(kinds.Firewall) && s.Cluster != nil && !s.Cluster.ManageFirewall && api.Is(err, api.Denied) {
+				return nil
+			}
 			for _, o := range found {
 				if o.Mark.Owner == s.Owner && !s.lentToUs(o.ID) {
 					s.note(func() { s.facts.Live[o.ID] = o })

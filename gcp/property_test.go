@@ -1,0 +1,79 @@
+package gcp_test
+
+import (
+	"fmt"
+	"regexp"
+	"strings"
+	"testing"
+
+	"pgregory.net/rapid"
+
+	"github.com/clusterkit/clusterkit/gcp"
+	"github.com/clusterkit/clusterkit/gcp/config"
+)
+
+var templateSuffix = regexp.MustCompile(`(instance-template-[a-z-]+?)-[0-9a-f]{8}\b`)
+
+// withoutSuffixes hides the one trace that a cluster's history may leave.
+func withoutSuffixes(inventory map[string]string) map[string]string {
+	plain := map[string]string{}
+	for path, doc := range inventory {
+		// Added to, so that a template that should have gone still shows.
+		plain[templateSuffix.ReplaceAllString(path, "$1")] += templateSuffix.ReplaceAllString(doc, "$1")
+	}
+	return plain
+}
+
+// drawOverrides gives a valid variation on testdata/bare.yaml.
+func drawOverrides(t *rapid.T) []string {
+	one := func(label string, choices ...string) string { return rapid.SampledFrom(choices).Draw(t, label) }
+	names := []string{"master", "node", "edge"}[:rapid.IntRange(1, 3).Draw(t, "groups")]
+	controlPlane := one("control plane", names...)
+	var groups []string
+	for _, name := range names {
+		groups = append(groups, fmt.Sprintf("{name: %s, controlPlane: %t, size: %s, %s}", name, name == controlPlane, one("size", "1", "3"),
+			one("shape", "spot: false", "spot: true", "shielded: true", "image: centos-7", "labels: {a: b}", "externalIP: false")))
+	}
+	zones := one("zones", "[us-central1-a]", "[us-central1-a, us-central1-b]", "[europe-west1-b]")
+	networks := []string{"{}", "{range: 10.9.0.0/20}", "{autoSubnets: true}", "{name: second}", "{name: vpc, existing: true, range: 10.9.0.0/20}"}
+	if strings.Contains(zones, "us-central1") {
+		networks = append(networks, "{name: vpc, existing: true, subnet: nodes}", "{name: shared, project: host-project, nat: false}")
+	}
+	return []string{
+		"groups=[" + strings.Join(groups, ", ") + "]",
+		"zones=" + zones,
+		"network=" + one("network", networks...),
+		"api=" + one("api", "{}", "{port: 6443, backendPort: 6443, timeout: 5m}", "{host: x.example.com}"),
+		"internal=" + one("internal", "null", "{}", "{healthPort: 9000}"),
+		"router=" + one("router", "null", "{group: "+one("router group", names...)+", ports: "+one("ports", "[80]", "[80, 443]")+"}"),
+		"dns=" + one("dns", "{zone: example-com, domain: example.com}", "{zone: example-com, domain: example.com, ttl: 60}", "{zone: demo-managed-zone, domain: example.com}"),
+		"bucket=" + one("bucket", "null", "{}", "{location: eu}", "{name: another-bucket}"),
+		"firewall=" + one("firewall", "{}", "{sshSources: []}", "{rules: [{name: extra, allow: [icmp], sources: [192.0.2.0/24]}]}"),
+	}
+}
+
+func TestAnySequenceOfConfigsEndsAsAFreshBuild(t *testing.T) {
+	t.Parallel()
+	withNeighbours := func(t *rapid.T) *world {
+		w := newWorld(t)
+		w.ShareVPC("host-project", project)
+		w.addCustomNetwork("host-project", "shared", "a")
+		w.addCustomNetwork(project, "vpc", "nodes")
+		w.addRecord("example-com", "own-api.example.com.", "TXT", `"theirs"`)
+		w.must(w.try(w.load("../examples/ci.yaml", "prefix=own-x"), gcp.PlanOptions{}))
+		return w
+	}
+	rapid.Check(t, func(t *rapid.T) {
+		w, fresh := withNeighbours(t), withNeighbours(t)
+		start := w.Inventory()
+		var cluster *config.Cluster
+		for range rapid.IntRange(2, 4).Draw(t, "steps") {
+			cluster = w.load("testdata/bare.yaml", drawOverrides(t)...)
+			w.apply(cluster, everyConsent...)
+		}
+		fresh.must(fresh.try(cluster, gcp.PlanOptions{}))
+		same(w, withoutSuffixes(fresh.Inventory()), withoutSuffixes(w.Inventory()))
+		w.destroy(cluster)
+		same(w, start, w.Inventory())
+	})
+}

@@ -1,0 +1,71 @@
+package gcp_test
+
+import (
+	"strings"
+	"testing"
+
+	"github.com/clusterkit/clusterkit/gcp"
+)
+
+func TestRollReplacesOldVMsAFewAtATime(t *testing.T) {
+	w := parallelWorld(t)
+	w.apply(w.load(ownConfig, "groups.node.size=5"))
+	cluster := w.load(ownConfig, "groups.node.size=6", "defaults.diskSizeGB=60")
+	w.apply(cluster)
+	roll := func(group string, consents ...gcp.Consent) (*gcp.RollResult, error) {
+		return w.client.Roll(t.Context(), cluster, group, gcp.RollOptions{Consents: consents})
+	}
+	w.unwritten(func() {
+		_, err := roll("node")
+		w.refused(err, "--allow-destroy is needed")
+		_, err = roll("master", gcp.AllowDestroy)
+		w.refused(err, "--include-control-plane is needed", "etcd")
+		_, err = roll("nodes", everyConsent...)
+		w.refused(err, `no group "nodes"; it has master, node`)
+	})
+
+	w.ClearRequests()
+	result, err := roll("node", gcp.AllowDestroy)
+	w.must(err)
+	same(w, 5, len(result.Replaced))
+	var batches []int
+	for _, r := range w.Requests() {
+		if r.Write {
+			batches = append(batches, strings.Count(r.Body, "/instances/"))
+		}
+	}
+	same(w, []int{3, 2}, batches)
+	w.unwritten(func() {
+		_, err := roll("node")
+		w.must(err)
+	})
+
+	_, err = roll("master", everyConsent...)
+	w.must(err)
+	w.holds(w.said(), "etcd's among them, are lost")
+}
+
+func TestRollStopsAtTheFirstBatchThatCannotBoot(t *testing.T) {
+	w := parallelWorld(t)
+	w.apply(w.load(ownConfig))
+	cluster := w.load(ownConfig, "defaults.diskSizeGB=60")
+	w.apply(cluster)
+	w.FailVMs(project, "own-ig-node", "BAD_IMAGE", "it does not boot")
+	options := gcp.RollOptions{BatchSize: 1, Consents: everyConsent}
+	same(w, 1, len(w.writesOf(func() {
+		_, err := w.client.Roll(w.until("BAD_IMAGE"), cluster, "node", options)
+		w.refused(err, "it does not boot")
+	})))
+
+	w.FailVMs(project, "own-ig-node", "", "")
+	result, err := w.client.Roll(t.Context(), cluster, "node", options)
+	w.must(err)
+	same(w, 1, len(result.Replaced))
+}
+
+func TestRollLeavesAnUnmarkedGroup(t *testing.T) {
+	w := parallelWorld(t)
+	w.runScript()
+	_, err := w.client.Roll(t.Context(), w.load(scriptVars), "node", gcp.RollOptions{Consents: everyConsent})
+	w.refused(err, "--include-unmarked")
+}

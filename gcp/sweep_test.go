@@ -1,0 +1,104 @@
+package gcp_test
+
+import (
+	"errors"
+	"net/http"
+	"regexp"
+	"testing"
+	"time"
+
+	"github.com/clusterkit/clusterkit/gcp"
+	"github.com/clusterkit/clusterkit/gcp/emulator"
+)
+
+var (
+	past   = time.Date(2020, 1, 1, 0, 0, 0, 0, time.UTC)
+	future = time.Date(2999, 1, 1, 0, 0, 0, 0, time.UTC)
+)
+
+func (w *world) list() []gcp.Listing {
+	listings, err := w.client.List(w.t.Context(), project)
+	w.must(err)
+	return listings
+}
+
+func (w *world) sweep(prefix string, consents ...gcp.Consent) error {
+	plan, err := w.client.PlanSweep(w.t.Context(), gcp.Identity{Project: project, Prefix: prefix, ID: "default"}, time.Now())
+	if err == nil {
+		_, err = w.client.Apply(w.t.Context(), plan, gcp.ApplyOptions{Consents: consents})
+	}
+	return err
+}
+
+func TestAnExpiryIsSetKeptAndCleared(t *testing.T) {
+	w := parallelWorld(t)
+	cluster := w.load(ownConfig)
+	w.apply(cluster)
+	w.unwritten(func() {
+		w.refused(w.try(cluster, gcp.PlanOptions{Expiry: &past}), "--allow-destroy is needed", "has no expiry")
+	})
+	w.must(w.try(cluster, gcp.PlanOptions{Expiry: &past}, gcp.AllowDestroy))
+	w.must(w.try(cluster, gcp.PlanOptions{Expiry: &future}))
+	w.clean(cluster)
+	same(w, []gcp.Listing{{Identity: gcp.Identity{Project: project, Prefix: "own-", ID: "default"}, Resources: 26, VMs: 3, Expiry: &future}}, w.list())
+	w.must(w.try(cluster, gcp.PlanOptions{Expiry: &time.Time{}}))
+	same(w, nil, w.list()[0].Expiry)
+}
+
+func TestSweepTakesOnlyWhatHasExpired(t *testing.T) {
+	w := parallelWorld(t)
+	w.ShareVPC("host-project", project)
+	w.addCustomNetwork("host-project", "shared", "a")
+	w.apply(w.load(ownConfig, "prefix=forever-"))
+	w.must(w.try(w.load(ownConfig, "prefix=later-"), gcp.PlanOptions{Expiry: &future}))
+	garbled := w.load(ownConfig, "prefix=garbled-")
+	w.apply(garbled)
+	address := computeRoot + "/global/addresses/" + garbled.API.Address
+	fingerprint := regexp.MustCompile(`"labelFingerprint":"[^"]*"`).FindString(w.get(address))
+	w.asOthers(http.MethodPost, address+"/setLabels", `{"labels":{"clusterkit-expiry":"2020"},`+fingerprint+`}`)
+	kept := w.Inventory()
+
+	expired := w.load(ownConfig, "network={name: shared, project: host-project}")
+	w.must(w.try(expired, gcp.PlanOptions{Expiry: &past}))
+	w.addObject(expired.Bucket.Name, "data")
+	w.unwritten(func() {
+		for _, listing := range w.list() {
+			same(w, listing.Prefix == "own-", listing.Expired(time.Now()))
+			same(w, listing.Prefix == "garbled-", listing.Note != "")
+			same(w, listing.Prefix != "own-", errors.Is(w.sweep(listing.Prefix), gcp.ErrNotExpired))
+		}
+		w.refused(w.sweep("own-"), "--delete-bucket-contents is needed")
+	})
+	w.must(w.sweep("own-", gcp.DeleteBucketContents))
+	same(w, kept, w.Inventory())
+}
+
+func TestTheExpiryIsFirstToComeAndLastToGo(t *testing.T) {
+	w := parallelWorld(t)
+	cluster := w.load(ownConfig)
+	address := "/global/addresses/" + cluster.API.Address
+	writes := w.writesOf(func() { w.must(w.try(cluster, gcp.PlanOptions{Expiry: &past})) })
+	same(w, []string{"POST /global/addresses", "POST " + address + "/setLabels"}, writes[:2])
+
+	w.failFirst(1, http.MethodDelete, "/own-network", emulator.Failure{Status: 400, Reason: "invalid", Message: "not today"})
+	w.refused(w.sweep("own-"), "not today")
+	same(w, true, w.list()[0].Expired(time.Now()))
+	same(w, []string{"DELETE /global/networks/own-network", "DELETE " + address}, w.writesOf(func() { w.must(w.sweep("own-")) }))
+	same(w, 0, len(w.Inventory()))
+}
+
+func TestAFirstApplyThatDiedBeforeItsLabelNeedsNoConsent(t *testing.T) {
+	w := parallelWorld(t)
+	cluster := w.load(ownConfig)
+	w.failFirst(1, http.MethodPost, "/setLabels", emulator.Failure{Status: 400, Reason: "invalid", Message: "died"})
+	w.refused(w.try(cluster, gcp.PlanOptions{Expiry: &past}), "died")
+	w.must(w.try(cluster, gcp.PlanOptions{Expiry: &past}))
+}
+
+func TestAnUnmarkedAddressTakesNoExpiry(t *testing.T) {
+	w := parallelWorld(t)
+	w.runScript()
+	w.unwritten(func() {
+		w.refused(w.try(w.load(scriptVars), gcp.PlanOptions{Expiry: &past, IncludeUnmarked: true}, everyConsent...), "no owner mark")
+	})
+}
