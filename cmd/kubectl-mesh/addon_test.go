@@ -22,8 +22,13 @@ import (
 )
 
 func TestAddonScripts(t *testing.T) {
+	slim := slimCharts(t)
 	kubetest.RunScripts(t, kubetest.Current, testscript.Params{
-		Dir: "testdata/addons", Setup: startAzure, RequireExplicitExec: true,
+		Dir: "testdata/addons", RequireExplicitExec: true,
+		Setup: func(env *testscript.Env) error {
+			env.Setenv("SLIM", slim)
+			return startAzure(env)
+		},
 		Cmds: map[string]func(*testscript.TestScript, bool, []string){"azure": azureCommand},
 	})
 }
