@@ -6,6 +6,8 @@ SHELL := bash
 PROGRAMS := bin/gcp-provision bin/kubectl-mesh bin/kubectl-broker
 # The suites that `go test` leaves out are still vetted and linted.
 SLOW_SUITES := peers,e2e,krew,bench
+# `version` prints what Go stamps from git, which some machines' GOFLAGS turn off.
+STAMP = $(if $(shell git rev-parse --verify --quiet HEAD 2>/dev/null),auto,false)
 
 .PHONY: build $(PROGRAMS) test lint demo demo-gcp
 
@@ -13,7 +15,7 @@ build: $(PROGRAMS)
 
 # The tag leaves out the storage client's gRPC transport, which costs memory and is not used.
 $(PROGRAMS):
-	go build -tags disable_grpc_modules -ldflags='-s -w' -o $@ ./cmd/$(@F)
+	go build -buildvcs=$(STAMP) -tags disable_grpc_modules -ldflags='-s -w' -o $@ ./cmd/$(@F)
 
 test:
 	go test -timeout 60m ./...
