@@ -16,7 +16,7 @@ jobs:
     strategy:
       fail-fast: false
       matrix:
-        targets: [lint lint-workflows, test, test-krew, test-peers]
+        targets: [lint lint-workflows, test, test-krew, test-peers, demo, e2e]
     steps:
       - uses: actions/checkout@v5
         with:
@@ -31,6 +31,12 @@ jobs:
           init-shell: none
       - name: Allow the network namespaces that keep tests on loopback
         run: sudo sysctl -w kernel.apparmor_restrict_unprivileged_userns=0
-      - run: xargs make <<<"$TARGETS"
+      - name: Make
         env:
           TARGETS: ${{ matrix.targets }}
+        run: |
+          if [[ $TARGETS == e2e ]]; then
+            sudo env PATH="$PATH" make e2e # its kubelet needs root
+          else
+            xargs make <<<"$TARGETS"
+          fi
