@@ -131,7 +131,20 @@ func NewReport(name string) *Report {
 			break
 		}
 	}
-	return &Report{Version: reportVersion, Name: name, Date: time.Now().UTC().Format(time.DateOnly), Machine: machine}
+	r := &Report{Version: reportVersion, Name: name, Date: time.Now().UTC().Format(time.DateOnly), Machine: machine}
+	// A benchmark can fill the cores by itself, but not twice over.
+	if loadAverage() > 2*float64(runtime.NumCPU()) {
+		r.Notes = append(r.Notes, "**The machine was busy with other work, so every time is too long and the ratios are rough.**")
+	}
+	return r
+}
+
+// loadAverage returns the last minute's, or 0 if it cannot be read.
+func loadAverage() float64 {
+	text, _ := os.ReadFile("/proc/loadavg")
+	first, _, _ := strings.Cut(string(text), " ")
+	load, _ := strconv.ParseFloat(first, 64)
+	return load
 }
 
 // Add appends rows.

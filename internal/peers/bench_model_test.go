@@ -87,12 +87,12 @@ func depthRows(t *testing.T) []bench.Row {
 		shape
 	}{
 		{"", shape{}},
-		{"; 40 groups, 5,000 foreign resources, 10,000 records", shape{extraGroups: 36, foreign: 5000, records: 10000}},
+		{" (40 groups, 5,000 foreign resources, 10,000 records)", shape{extraGroups: 36, foreign: 5000, records: 10000}},
 	} {
 		c := newCluster(t, ours, in.shape, emulator.Latency{"readRoundTrip": 300 * time.Millisecond})
 		c.run(t, "apply")
 		for _, verb := range []string{"plan", "apply"} {
-			row := bench.Row{Work: "`" + verb + "` with nothing to change" + in.name, Unit: "round trips", AtMost: 3}
+			row := bench.Row{Work: "`" + verb + "` with nothing to change" + in.name + ": round trips deep", AtMost: 3}
 			for range 3 {
 				row.Ours = append(row.Ours, float64(Depth(c.run(t, verb).requests)))
 			}

@@ -28,7 +28,7 @@ func TestBench(t *testing.T) {
 	// The modelled runs mostly sleep, so OpenTofu's last minutes overlap the other work.
 	modelled := startModelled(t)
 	var depth, scale, instant []bench.Row
-	phase(t, "our runs under the model, about 3 minutes", modelled.ours.Wait)
+	phase(t, "our runs under the model, about 2 minutes more", modelled.ours.Wait)
 	phase(t, "round trips", func() { depth = depthRows(t) })
 	phase(t, "scale", func() { scale = scaleRows(t) })
 	phase(t, "no latency", func() { instant = instantRows(t) })
