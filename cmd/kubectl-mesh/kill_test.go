@@ -108,6 +108,18 @@ func TestAnInstallKilledAtEachWriteIsFinishedByTheNext(t *testing.T) {
 	}
 }
 
+// With no waits, a first install has two releases pending at once.
+func TestAnInstallWithNoWaitsOutlastsAKill(t *testing.T) {
+	const midway = 9
+	v, charts := newVictim(t), slimCharts(t)
+	if !v.killAt(t, midway, "install", "--charts", charts, "--wait=false") {
+		t.Fatal("the install was not killed")
+	}
+	v.killAt(t, 0, "install", "--charts", charts, "--wait=false")
+	v.expectSettled(t, 3)
+	v.Kubectl(t, "rollout", "status", "deployment/istio-ingressgateway", "--namespace=istio-system")
+}
+
 func TestTheRestOfItsLifeOutlastsKills(t *testing.T) {
 	v, charts := newVictim(t), slimCharts(t, "1.30.0", kubetest.ChartVersion)
 	expectProxy := func(version string) {

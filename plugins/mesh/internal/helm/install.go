@@ -165,6 +165,9 @@ func (l *layout) namespaces() []kube.Object {
 // stages come in this order: CRDs, istiod and its proof, the node agents, the policy, and only then gateways.
 func (in *installation) stages() []kube.Stage {
 	stages := []kube.Stage{{Name: "namespace", Objects: in.namespaces()}}
+	if in.opts.NoWait && in.MTLS == "" && !in.opts.Adopt && len(in.site.releases) == 0 {
+		return append(stages, in.allAtOnce())
+	}
 	var gateways []kube.Stage
 	for i, r := range in.releases {
 		switch in.parts[i].chart {
@@ -194,4 +197,17 @@ func (in *installation) stages() []kube.Stage {
 		}
 	}
 	return append(stages, gateways...)
+}
+
+// allAtOnce is a first install with no waits. Nothing runs yet that could miss
+// the CRDs, so the other releases go in while the server works through them.
+func (in *installation) allAtOnce() kube.Stage {
+	var objects []kube.Object
+	var applies []action
+	for _, r := range in.releases {
+		r.AwaitNothing()
+		held, _ := r.Objects(context.Background()) // they are in memory
+		objects, applies = append(objects, held...), append(applies, r.Apply)
+	}
+	return kube.Stage{Name: "releases", Release: step{objects: objects, apply: sideBySide(applies[0], inTurn(applies[1:]...))}}
 }

@@ -1,9 +1,12 @@
 package helm
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"time"
+
+	"golang.org/x/sync/errgroup"
 
 	"github.com/clusterkit/clusterkit/kube"
 	"github.com/clusterkit/clusterkit/plugins/mesh/internal/survey"
@@ -41,6 +44,18 @@ func inTurn(actions ...action) action {
 			}
 		}
 		return changes, nil
+	}
+}
+
+// sideBySide runs two actions at once, each to its end.
+func sideBySide(first, second action) action {
+	return func(ctx context.Context, opts kube.Options) ([]kube.Change, error) {
+		var changes []kube.Change
+		var group errgroup.Group
+		group.Go(func() (err error) { changes, err = first(ctx, opts); return err })
+		more, err := second(ctx, opts)
+		err = cmp.Or(group.Wait(), err)
+		return append(changes, more...), err
 	}
 }
 

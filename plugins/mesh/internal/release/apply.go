@@ -13,7 +13,7 @@ import (
 // if the chart or the values changed, and writes only the objects that differ.
 func (r *Release) Apply(ctx context.Context, opts kube.Options) ([]kube.Change, error) {
 	if opts.NoWait {
-		r.awaitNothing()
+		r.AwaitNothing()
 	}
 	changes, err := r.apply(ctx, r.documents, opts)
 	if err != nil {

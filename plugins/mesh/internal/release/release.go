@@ -222,7 +222,8 @@ func (r *Release) begin(ctx context.Context) error {
 	if err := r.store.storage(ctx, r.Namespace).Create(next); err != nil {
 		return fmt.Errorf("recording release %s: %w", r.Name, err)
 	}
-	r.pending, r.store.open = next, r
+	r.pending = next
+	r.store.pending.Store(r, true)
 	return nil
 }
 
@@ -249,7 +250,7 @@ func (r *Release) finish(ctx context.Context) error {
 	if err := r.markDeployed(ctx); err != nil {
 		return err
 	}
-	r.store.open = nil
+	r.store.pending.Delete(r)
 	return nil
 }
 
@@ -265,11 +266,12 @@ func (r *Release) description() string {
 
 // Unawaited returns the release as a stage that does not wait for its workloads.
 func (r *Release) Unawaited() kube.Stage {
-	r.awaitNothing()
+	r.AwaitNothing()
 	return r.Stage(nil)
 }
 
-func (r *Release) awaitNothing() {
+// AwaitNothing makes each object count as ready once it exists.
+func (r *Release) AwaitNothing() {
 	for i := range r.documents {
 		r.documents[i].Ready = kube.Exists
 	}

@@ -43,8 +43,10 @@ type Store struct {
 
 	run, restores string
 	lock          *lock
-	// open is the release whose new revision is pending.
-	open *Release
+	locking       sync.Once
+	lockErr       error
+	// pending holds each *Release whose new revision is pending. Releases may be applied side by side.
+	pending sync.Map
 }
 
 // Open reads the labels of all releases. With an error, the store is empty but usable.
@@ -200,17 +202,21 @@ func (s *Store) Change(ctx context.Context, opts kube.Options, act func(context.
 	// This must work after an interrupt too. If it fails, the next run does it.
 	tidy, cancel := context.WithTimeout(context.WithoutCancel(ctx), 10*time.Second)
 	defer cancel()
-	if s.open != nil && err != nil {
-		_ = s.restate(tidy, s.open.pending, common.StatusFailed, err.Error())
+	for r := range s.pending.Range {
+		if err != nil {
+			_ = s.restate(tidy, r.(*Release).pending, common.StatusFailed, err.Error())
+		}
 	}
 	return changes, cmp.Or(err, s.Unlock(tidy))
 }
 
 // Lock takes the mesh's lock, and makes sure that what this run has read still holds.
 func (s *Store) Lock(ctx context.Context) error {
-	if s.lock.held() {
-		return nil
-	}
+	s.locking.Do(func() { s.lockErr = s.takeLock(ctx) })
+	return s.lockErr
+}
+
+func (s *Store) takeLock(ctx context.Context) error {
 	if err := s.lock.acquire(ctx); err != nil {
 		return err
 	}
