@@ -107,7 +107,7 @@ func tokenUser(ctx context.Context, c *kube.Cluster) (authenticationv1.UserInfo,
 	})
 	client, err := kubernetes.NewForConfig(config)
 	if err == nil {
-		_, err = client.DiscoveryClient.ServerVersionWithContext(ctx)
+		_, err = client.ServerVersionWithContext(ctx)
 	}
 	if err != nil {
 		return authenticationv1.UserInfo{}, err
