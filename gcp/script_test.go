@@ -105,6 +105,16 @@ func TestUnmarkedResourcesChangeOnlyOnRequest(t *testing.T) {
 	same(w, 1, len(w.Inventory()))
 }
 
+func TestARecordAddedToTheScriptsClusterIsNotLeaked(t *testing.T) {
+	w := parallelWorld(t)
+	w.runScript()
+	renamed := w.load(scriptVars, "openshift_master_cluster_public_hostname=new.example.com")
+	w.must(w.try(renamed, gcp.PlanOptions{IncludeUnmarked: true}))
+	same(w, []gcp.Change{}, w.plan(renamed, gcp.PlanOptions{IncludeUnmarked: true}).Changes)
+	w.must(w.try(w.load(scriptVars), gcp.PlanOptions{Destroy: true, IncludeUnmarked: true}))
+	same(w, 1, len(w.Inventory()))
+}
+
 func TestTheRouterPoolGoesOnWhicheverGroupIsNamed(t *testing.T) {
 	w := parallelWorld(t)
 	w.apply(w.load(scriptVars))

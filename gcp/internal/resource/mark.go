@@ -89,7 +89,11 @@ func ParseDescription(description string) Mark {
 }
 
 // WithMark returns description with its mark replaced, and the rest kept.
+// One with no mark gains it only to hold a list.
 func WithMark(description string, mark Mark) string {
+	if !markPattern.MatchString(description) && len(mark.Lists) > 0 {
+		return strings.TrimSpace(description + " " + mark.Description())
+	}
 	return markPattern.ReplaceAllLiteralString(description, mark.Description())
 }
 

@@ -3,6 +3,7 @@ package stack
 import (
 	"cmp"
 	"fmt"
+	"slices"
 	"time"
 
 	pb "cloud.google.com/go/compute/apiv1/computepb"
@@ -119,8 +120,9 @@ func (b *builder) addPoolBalancer(balancer *config.PoolBalancer) {
 
 func (b *builder) healthCheck(id resource.ID, protocol string) *pb.HealthCheck {
 	mark := resource.NewMark(b.owner)
-	// An unmarked check keeps its description, so it can list nothing.
-	if !b.is(id, resource.Unmarked) {
+	// An unmarked check keeps its description, unless it may be changed and has something new to list.
+	isNew := func(listed resource.ID) bool { return b.facts.Live[listed] == nil }
+	if !b.is(id, resource.Unmarked) || b.options.IncludeUnmarked && slices.ContainsFunc(b.lists[id], isNew) {
 		mark.Lists = b.lists[id]
 		if b.usesHost && id == apiCheckID(b.Cluster) {
 			mark.NetworkProject = b.Network.Project
