@@ -42,6 +42,8 @@ type Change struct {
 	After  *unstructured.Unstructured `json:"-"`
 
 	yielded []fieldpath.Path
+	// last marks the deletion that takes the inventory with it.
+	last bool
 }
 
 // Diff returns the change as a unified diff, with secret values masked.

@@ -133,7 +133,7 @@ func (r *removal) judge(ctx context.Context, e entry) (Change, error) {
 	if err != nil || live == nil || ref.isNamespace() && !r.w.Owns(live) {
 		return Change{}, err
 	}
-	change := Change{Ref: ref, Action: Deleted, Before: live}
+	change := Change{Ref: ref, Action: Deleted, Before: live, last: ref.isNamespace() && ref.Name == r.w.Namespace}
 	switch {
 	case !r.w.Owns(live):
 		change.Note = keptAsNotOurs
@@ -218,16 +218,21 @@ func (c *Cluster) carryOut(ctx context.Context, changes []Change, opts Options) 
 	if opts.DryRun {
 		return changes, nil
 	}
-	changes, err := each(changes, func(change Change) (Change, error) {
-		if change.Action == Deleted {
-			if err := c.deleteLive(ctx, change.Before, opts); err != nil {
-				return Change{}, err
+	// A run that is cut short needs the inventory to find the rest.
+	last, first := partition(changes, func(c Change) bool { return c.last })
+	var done []Change
+	for _, batch := range [][]Change{first, last} {
+		more, err := each(batch, func(change Change) (Change, error) {
+			if change.Action == Deleted {
+				if err := c.deleteLive(ctx, change.Before, opts); err != nil {
+					return Change{}, err
+				}
 			}
+			return change, nil
+		})
+		if done = append(done, made(more)...); err != nil {
+			return done, err
 		}
-		return change, nil
-	})
-	if err != nil {
-		return made(changes), err
 	}
 	// Whatever clears a finalizer may be the next thing to be deleted.
 	awaited, _ := partition(changes, func(c Change) bool { return !opts.NoWait || len(c.Before.GetFinalizers()) > 0 })

@@ -6,6 +6,8 @@ import (
 	"net/http/httptest"
 	"net/http/httputil"
 	"net/url"
+	"os"
+	"os/exec"
 	"strings"
 	"testing"
 
@@ -39,6 +41,49 @@ func TestEngineScripts(t *testing.T) {
 	run(kubetest.Current, "current")
 	run(kubetest.Legacy, "both")
 	run(kubetest.Legacy, "legacy")
+}
+
+// TestEnginesResume kills an install, then an uninstall, at each write, and runs it again.
+func TestEnginesResume(t *testing.T) {
+	for engine, flags := range map[string][]string{"operator": {"-f", "testdata/migrate/istiooperator.yaml"}, "maistra": {"--set", "tracing.enabled=false"}} {
+		t.Run(engine, func(t *testing.T) {
+			cluster := kubetest.Shared(t, kubetest.Legacy)
+			proxy := cluster.Proxy(t)
+			t.Cleanup(startOperator(cluster.User(t, operatorAccount).Config))
+			finishDespiteKills(t, proxy, append([]string{"install", "--engine", engine}, flags...)...)
+			if status, err := meshCommand(t, proxy, "status").Output(); err != nil || strings.Count(string(status), "  ready\n") != 2 {
+				t.Fatalf("want a ready operator and resource, got %v:\n%s", err, status)
+			}
+			finishDespiteKills(t, proxy, "uninstall", "--yes")
+			kubetest.Eventually(t, "all to be gone", func() bool {
+				return !strings.Contains(cluster.Kubectl(t, "get", "namespaces,crds,clusterroles,clusterrolebindings", "-o", "name"), "istio")
+			})
+		})
+	}
+}
+
+func meshCommand(t *testing.T, proxy *kubetest.Proxy, args ...string) *exec.Cmd {
+	cmd := exec.CommandContext(t.Context(), "kubectl-mesh", args...)
+	cmd.Env = append(os.Environ(), proxy.Env()...)
+	return cmd
+}
+
+// finishDespiteKills lets each run make one write, until a run ends by itself.
+func finishDespiteKills(t *testing.T, proxy *kubetest.Proxy, args ...string) {
+	t.Helper()
+	const fewest, most = 4, 30
+	for runs := 1; ; runs++ {
+		var stderr strings.Builder
+		cmd := meshCommand(t, proxy, args...)
+		cmd.Stderr = &stderr
+		killed, err := proxy.KillAt(2, cmd)
+		if err != nil || runs > most || !killed && runs < fewest {
+			t.Fatalf("run %d of %v: killed %t, %v\n%s", runs, args, killed, err, &stderr)
+		}
+		if !killed {
+			return
+		}
+	}
 }
 
 func TestEngineInput(t *testing.T) {

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -100,13 +99,8 @@ func istioctl(dir, charts string, flags []string, run func(program string, args 
 func TestMigrateResumes(t *testing.T) {
 	charts, cluster := slimCharts(t, lastOperator), kubetest.Shared(t, kubetest.Current)
 	proxy := cluster.Proxy(t)
-	program := func(args ...string) *exec.Cmd {
-		cmd := exec.CommandContext(t.Context(), "kubectl-mesh", args...)
-		cmd.Env = append(os.Environ(), proxy.Env()...)
-		return cmd
-	}
 	t.Cleanup(startOperator(cluster.User(t, operatorAccount).Config))
-	if out, err := program("install", "--engine", "operator", "--tag", lastOperator, "-f", "testdata/migrate/istiooperator.yaml").CombinedOutput(); err != nil {
+	if out, err := meshCommand(t, proxy, "install", "--engine", "operator", "--tag", lastOperator, "-f", "testdata/migrate/istiooperator.yaml").CombinedOutput(); err != nil {
 		t.Fatalf("%v\n%s", err, out)
 	}
 	if err := istioctl(t.TempDir(), charts, nil, func(program string, args ...string) string {
@@ -148,18 +142,7 @@ func TestMigrateResumes(t *testing.T) {
 		}
 	}
 
-	kills := 0
-	for killed := true; killed; kills++ {
-		var stderr strings.Builder
-		cmd := program("migrate", "--charts", charts, "--yes")
-		cmd.Stderr = &stderr
-		if killed, err = proxy.KillAt(2, cmd); err != nil || kills > 30 {
-			t.Fatalf("run %d of the retirement: %v\n%s", kills, err, &stderr)
-		}
-	}
-	if kills < 4 {
-		t.Errorf("the retirement took only %d runs", kills)
-	}
+	finishDespiteKills(t, proxy, "migrate", "--charts", charts, "--yes")
 
 	if after := cluster.Kubectl(t, uidsOf...); after != uids {
 		t.Errorf("UIDs were %s, and are %s", uids, after)
@@ -172,7 +155,7 @@ func TestMigrateResumes(t *testing.T) {
 		t.Errorf("the trust domain is lost from one of:\n%s\n%s", saved, config)
 	}
 	proxy.Writes()
-	if out, err := program("migrate").CombinedOutput(); err != nil || len(proxy.Writes()) > 0 || !strings.Contains(string(out), "nothing to migrate") {
+	if out, err := meshCommand(t, proxy, "migrate").CombinedOutput(); err != nil || len(proxy.Writes()) > 0 || !strings.Contains(string(out), "nothing to migrate") {
 		t.Errorf("a repeat wrote or failed: %v\n%s", err, out)
 	}
 }
