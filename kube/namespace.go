@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/client-go/discovery"
@@ -70,10 +71,21 @@ func (r *removal) residents(ctx context.Context, namespace string) ([]string, er
 	})
 	names := slices.Concat(found...)
 	slices.Sort(names)
-	if err == nil {
+	if err == nil && hidesKinds(discoveryErr) {
 		err = discoveryErr
 	}
 	return slices.Compact(names), err
+}
+
+// hidesKinds is false if only groups that have gone failed: the server lists a deleted CRD's for a moment longer.
+func hidesKinds(discoveryErr error) bool {
+	groups, partial := discovery.GroupDiscoveryFailedErrorGroups(discoveryErr)
+	for _, err := range groups {
+		if !apierrors.IsNotFound(err) {
+			return true
+		}
+	}
+	return discoveryErr != nil && !partial
 }
 
 func (r *removal) disposable(ref Ref, meta metav1.ObjectMeta, namespaced map[string]bool) bool {

@@ -32,7 +32,7 @@ var flagEngines = map[string][]string{
 type engineFlags struct {
 	all       *pflag.FlagSet
 	name      *term.Choice
-	resources map[string]string
+	resources []string
 	wait      seconds
 	watch     []string
 }
@@ -40,7 +40,7 @@ type engineFlags struct {
 func addEngineFlags(cmd *cobra.Command) *engineFlags {
 	f := &engineFlags{all: cmd.Flags()}
 	f.name = term.ChoiceFlag(cmd, "engine", "", mesh.HelmEngine, "what installs Istio", engines...)
-	f.all.StringToStringVar(&f.resources, "resources", nil, "operator: its own `requests and limits` (default requests.cpu=50m,requests.memory=128Mi,limits.cpu=200m,limits.memory=256Mi)")
+	f.all.StringSliceVar(&f.resources, "resources", nil, "operator: its own requests and limits, as `KEY=AMOUNT` (default requests.cpu=50m,requests.memory=128Mi,limits.cpu=200m,limits.memory=256Mi)")
 	f.all.Var(&f.wait, "wait-for-resources-timeout", "operator: how long it waits for what it makes, such as 300 or 5m (default 300)")
 	f.all.StringSliceVar(&f.watch, "watch-namespaces", nil, `operator: the namespaces in which it looks for IstioOperators; "" means all (default istio-system)`)
 	for _, free := range []string{"resources", "wait-for-resources-timeout", "watch-namespaces"} {
@@ -66,7 +66,7 @@ func (f *engineFlags) mesh(s mesh.Settings) (m *mesh.Mesh, err error) {
 	case mesh.OperatorEngine:
 		m, err = mesh.NewOperator(mesh.OperatorSettings{
 			Namespace: s.Namespace, Hub: s.Hub, Tag: s.Tag, Files: s.Files,
-			Resources: f.resources, WaitTimeout: time.Duration(f.wait), Watch: f.watched(),
+			Resources: f.amounts(), WaitTimeout: time.Duration(f.wait), Watch: f.watched(),
 		})
 	case mesh.MaistraEngine:
 		m, err = mesh.NewMaistra(mesh.MaistraSettings{Namespace: s.Namespace, Hub: s.Hub, Tag: s.Tag, Files: s.Files, Set: s.Set, ResetValues: s.ResetValues})
@@ -77,6 +77,15 @@ func (f *engineFlags) mesh(s mesh.Settings) (m *mesh.Mesh, err error) {
 		m, err = mesh.New(s)
 	}
 	return m, errors.Join(append(problems, err)...)
+}
+
+func (f *engineFlags) amounts() map[string]string {
+	amounts := map[string]string{}
+	for _, assignment := range f.resources {
+		key, amount, _ := strings.Cut(assignment, "=")
+		amounts[strings.TrimSpace(key)] = strings.TrimSpace(amount)
+	}
+	return amounts
 }
 
 // watched is nil without the flag, and empty for all namespaces.

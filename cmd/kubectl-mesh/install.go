@@ -15,11 +15,17 @@ func installCommand(p *plugincmd.Plugin) *cobra.Command {
 
 Everything is checked before the first write. Gateways are made only once a
 dry-run pod has come back injected. An upgrade keeps earlier values, a repeat
-writes nothing, and a run that was cut short is finished by running it again.`,
+writes nothing, and a run that was cut short is finished by running it again.
+
+--engine operator and --engine maistra install a retired in-cluster operator
+instead. For those, --hub and --tag name the operator's image, and -f holds
+IstioOperators or the ControlPlane's values. -n is the namespace of Istio's
+operator, or of Maistra's control plane, for which --timeout defaults to 24m.`,
 		Example: `  kubectl mesh install
   kubectl mesh install --version 1.31.4 --mtls strict -f values.yaml
   kubectl mesh install --set istiod.meshConfig.accessLogFile=/dev/stdout
   kubectl mesh install --revision canary --version 1.32.0
+  kubectl mesh install --engine operator -f istiooperator.yaml
   kubectl mesh install --preset aks --aks-cluster-name prod --aks-cluster-rg prod-rg --la-workspace-name logs --la-workspace-rg ops-rg`,
 		Args: cobra.NoArgs, ValidArgsFunction: cobra.NoFileCompletions,
 	}

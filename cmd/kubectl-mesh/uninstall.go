@@ -17,7 +17,10 @@ func uninstallCommand(p *plugincmd.Plugin) *cobra.Command {
 		Long: `Remove what install made, webhooks first, and nothing else.
 
 A revision that is still in use is refused. The CRDs, and so everybody's Istio
-configuration, stay unless --purge is given.`,
+configuration, stay unless --purge is given.
+
+With the operator or maistra engine, the custom resources that we applied go
+first, and the operator once it has finalised them.`,
 		Example: `  kubectl mesh uninstall
   kubectl mesh uninstall --revision default
   kubectl mesh uninstall --purge --yes`,

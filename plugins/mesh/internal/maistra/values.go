@@ -8,6 +8,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 
@@ -94,7 +95,23 @@ func (s Settings) given() (values.Tree, error) {
 			problems = append(problems, fmt.Errorf("%s must be text that is not empty; put it in quotes", path))
 		}
 	}
-	return spec, errors.Join(problems...)
+	var defaults values.Tree
+	problems = append(problems, yaml.Unmarshal(defaultSpec, &defaults))
+	return spec, errors.Join(append(problems, checkShape("", spec, defaults))...)
+}
+
+// checkShape refuses a single value where the defaults have a section, which is how a mistyped key reads.
+func checkShape(path string, given, defaults values.Tree) error {
+	var problems []error
+	for _, key := range slices.Sorted(maps.Keys(given)) {
+		section, isSection := defaults[key].(values.Tree)
+		if branch, ok := given[key].(values.Tree); ok {
+			problems = append(problems, checkShape(path+key+".", branch, section))
+		} else if isSection && given[key] != nil {
+			problems = append(problems, fmt.Errorf("%s%s must hold keys and values", path, key))
+		}
+	}
+	return errors.Join(problems...)
 }
 
 // asSpec takes a whole ControlPlane, its spec, or only what goes under spec.istio.
