@@ -19,7 +19,7 @@ import (
 
 func TestNoTokenIsUnauthorized(t *testing.T) {
 	w := httptest.NewRecorder()
-	emulator.New(emulator.Options{}).ServeHTTP(w, httptest.NewRequest("GET", "/v1/projects/p", nil))
+	emulator.New(emulator.Options{}).ServeHTTP(w, httptest.NewRequest(http.MethodGet, "/v1/projects/p", nil))
 	equal(t, "status", w.Code, http.StatusUnauthorized)
 }
 
@@ -94,7 +94,7 @@ func TestLatencyModel(t *testing.T) {
 		s, start := emulator.New(emulator.Options{Latency: latency}), time.Now()
 		s.AddProject(project)
 		post := func(path, body string) compute.Operation {
-			w, r := httptest.NewRecorder(), httptest.NewRequest("POST", shorthand.Replace(path), strings.NewReader(body))
+			w, r := httptest.NewRecorder(), httptest.NewRequest(http.MethodPost, shorthand.Replace(path), strings.NewReader(body))
 			r.Header.Set("Authorization", "Bearer test")
 			s.ServeHTTP(w, r)
 			return parse[compute.Operation](t, w.Body.Bytes())

@@ -115,9 +115,10 @@ func (p *filterParser) value(isPattern bool) string {
 	if text != "" && (text[0] == '"' || text[0] == '\'') {
 		quote := text[:1]
 		for i := 1; i < len(text); i++ {
-			if text[i] == '\\' {
+			switch text[i] {
+			case '\\':
 				i++
-			} else if text[i] == text[0] {
+			case text[0]:
 				p.rest = text[i+1:]
 				return strings.ReplaceAll(text[1:i], `\`+quote, quote)
 			}

@@ -149,7 +149,7 @@ func withCluster(t *testing.T, options emulator.Options) *cloud {
 				continue
 			}
 			body := string(r.Body)
-			if r.Method == "PUT" {
+			if r.Method == http.MethodPut {
 				body = strings.Replace(body, "AAAA", parse[compute.BackendService](t, c.seed("GET", r.Path, "")).Fingerprint, 1)
 			}
 			c.seed(r.Method, r.Path, body)
