@@ -40,7 +40,7 @@ func (m *Migration) leftovers(ctx context.Context, done []kube.Change, _ kube.Op
 			objects, err := m.cluster.List(ctx, kind.APIVersion, kind.Kind, "", installerLabel)
 			for _, o := range objects {
 				ref := kube.RefOf(o)
-				if release.Owner(o).Name == "" && !slices.ContainsFunc(done, func(c kube.Change) bool { return c.Ref.String() == ref.String() }) {
+				if release.Owner(o).Name == "" && !slices.ContainsFunc(done, func(c kube.Change) bool { return c.String() == ref.String() }) {
 					found[i] = append(found[i], kube.Change{Ref: ref, Action: kube.Kept, Note: "no release holds it"})
 				}
 			}
