@@ -11,7 +11,6 @@ import (
 
 	"github.com/clusterkit/clusterkit/gcp/internal/engine"
 	"github.com/clusterkit/clusterkit/gcp/internal/kinds"
-	"github.com/clusterkit/clusterkit/gcp/internal/preflight"
 )
 
 // ApplyOptions are the user's answers to what a plan needs.
@@ -69,15 +68,7 @@ func (c *Client) Apply(ctx context.Context, plan *Plan, options ApplyOptions) (*
 }
 
 func (c *Client) clearToWrite(ctx context.Context, plan *Plan, options ApplyOptions) error {
-	refusals := []error{unmet(plan.Needs, options.Consents)}
-	for _, finding := range c.preflight(ctx, c.subjectOf(plan), options.SkipChecks) {
-		switch finding.Severity {
-		case preflight.Failed:
-			refusals = append(refusals, fmt.Errorf("check %s: %s; %s", finding.Check, finding.Message, finding.Remedy))
-		case preflight.Warning:
-			c.warn(fmt.Sprintf("check %s: %s", finding.Check, finding.Message))
-		}
-	}
+	refusals := append([]error{unmet(plan.Needs, options.Consents)}, c.failedChecks(ctx, c.subjectOf(plan), options.SkipChecks)...)
 	if err := errors.Join(append(refusals, context.Cause(ctx))...); err != nil {
 		return fmt.Errorf("nothing was changed:\n%w", err)
 	}

@@ -2,6 +2,7 @@ package gcp
 
 import (
 	"context"
+	"fmt"
 	"net"
 	"slices"
 
@@ -74,4 +75,17 @@ func (c *Client) preflight(ctx context.Context, subject *preflight.Subject, skip
 		return nil
 	})
 	return findings
+}
+
+// failedChecks returns the failures as errors, and passes the warnings on.
+func (c *Client) failedChecks(ctx context.Context, subject *preflight.Subject, skip []string) (failures []error) {
+	for _, finding := range c.preflight(ctx, subject, skip) {
+		switch finding.Severity {
+		case preflight.Failed:
+			failures = append(failures, fmt.Errorf("check %s: %s; %s", finding.Check, finding.Message, finding.Remedy))
+		case preflight.Warning:
+			c.warn(fmt.Sprintf("check %s: %s", finding.Check, finding.Message))
+		}
+	}
+	return failures
 }

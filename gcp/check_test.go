@@ -72,6 +72,7 @@ func TestApplyChecksBeforeItsFirstWrite(t *testing.T) {
 	w.Deny(project, "compute.targetPools.create")
 	w.unwritten(func() {
 		w.refused(w.try(cluster, gcp.PlanOptions{}), "check quota: CPUS", "compute.targetPools.create")
+		w.refused(w.try(w.load(ownConfig, "defaults.image=nope"), gcp.PlanOptions{}), "check image", "check quota: CPUS", "compute.targetPools.create")
 	})
 }
 

@@ -62,7 +62,7 @@ func (c *Client) needsOf(ctx context.Context, p *Plan) ([]Need, error) {
 
 // setsFirstExpiry does not count the address alone as a cluster: a first apply may have been killed before its label.
 func (p *Plan) setsFirstExpiry() bool {
-	if p.Destroy || p.options.Expiry == nil || p.options.Expiry.IsZero() {
+	if !p.options.setsExpiry() {
 		return false
 	}
 	address := stack.APIAddressID(p.target.Cluster)

@@ -1,11 +1,13 @@
 package gcp
 
 import (
+	"fmt"
 	"strings"
 	"time"
 
 	"github.com/clusterkit/clusterkit/gcp/internal/resource"
 	"github.com/clusterkit/clusterkit/gcp/internal/stack"
+	"github.com/clusterkit/clusterkit/gcp/internal/survey"
 )
 
 // A label's value holds only lower-case letters, digits and dashes. It begins with the format's version.
@@ -45,3 +47,16 @@ func expiryIn(objects []*resource.Object, owner resource.Owner) (expiry *time.Ti
 	}
 	return expiry, false
 }
+
+// refuseUnmarkedExpiry keeps a pipeline from counting on a sweep that would never find its cluster.
+func refuseUnmarkedExpiry(target survey.Target, facts *stack.Facts, options PlanOptions) error {
+	if !options.setsExpiry() {
+		return nil
+	}
+	if address := facts.Live[stack.APIAddressID(target.Cluster)]; address != nil && address.StandingFor(target.Owner) == resource.Unmarked {
+		return fmt.Errorf("%s, which would hold the expiry, has no owner mark; only a cluster that gcp-provision built can expire", address)
+	}
+	return nil
+}
+
+func (o PlanOptions) setsExpiry() bool { return !o.Destroy && o.Expiry != nil && !o.Expiry.IsZero() }

@@ -93,18 +93,20 @@ func (c *Client) plan(ctx context.Context, target survey.Target, options PlanOpt
 	if err != nil {
 		return nil, err
 	}
-	plan, problems := compare(target, facts, options)
-	var refusals []error
-	for _, problem := range problems {
-		refusals = append(refusals, fmt.Errorf("%s; %s", problem.Message, problem.Remedy))
+	if err := refuseUnmarkedExpiry(target, facts, options); err != nil {
+		return nil, err
 	}
-	if refusals = append(refusals, plan.conflictError()); len(problems) > 0 {
-		return nil, errors.Join(refusals...)
+	plan, problems := compare(target, facts, options)
+	if len(problems) > 0 {
+		// The other checks run too, so that all can be put right in one go.
+		subject := c.subjectOf(plan)
+		subject.Problems = problems
+		return nil, errors.Join(c.failedChecks(ctx, subject, nil)...)
 	}
 	if plan.Needs, err = c.needsOf(ctx, plan); err != nil {
 		return nil, err
 	}
-	return plan, errors.Join(refusals...)
+	return plan, plan.conflictError()
 }
 
 func compare(target survey.Target, facts *stack.Facts, options PlanOptions) (*Plan, []stack.Problem) {

@@ -3,6 +3,7 @@ package main
 
 import (
 	"os"
+	"runtime/debug"
 
 	"github.com/clusterkit/clusterkit/cmd/internal/term"
 )
@@ -10,6 +11,8 @@ import (
 func main() { os.Exit(run()) }
 
 func run() int {
+	// Nearly all that start-up allocates stays live, so collecting it early only costs time.
+	debug.SetGCPercent(200)
 	s := term.System()
 	return s.Run(newRoot(s))
 }

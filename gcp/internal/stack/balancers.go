@@ -64,9 +64,6 @@ func (b *builder) addProxyBalancer() {
 	addressID := APIAddressID(b.Cluster)
 	address := &pb.Address{Name: &b.API.Address, Description: b.mark, IpVersion: new("IPV4")}
 	expiry := *cmp.Or(b.options.Expiry, new(ExpiryOf(b.facts.Live[addressID])))
-	if expiry != "" && b.options.Expiry != nil && b.is(addressID, resource.Unmarked) {
-		b.problem(CheckExpiry, "only a cluster that gcp-provision built can expire", "the address %s, which would hold the expiry, has no owner mark", addressID.Name)
-	}
 	if expiry != "" {
 		address.Labels = map[string]string{kinds.ExpiryLabel: expiry}
 	}

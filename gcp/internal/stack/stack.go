@@ -47,7 +47,6 @@ const (
 	CheckImage   = "image"
 	CheckZone    = "dns-zone"
 	CheckNetwork = "network"
-	CheckExpiry  = "expiry"
 )
 
 // OwnerOf returns a cluster's identity.
