@@ -189,7 +189,7 @@ func (l *layout) chooseParts() {
 		gateway := l.Gateways[name]
 		earlier := l.site.first(charts.Gateway, func(i *installed) bool { return i.Name == name })
 		given := len(gateway.Values) > 0
-		gateway.Values = values.Merge(l.Gateway, gateway.Values)
+		gateway.Values, gateway.Namespace = values.Merge(l.Gateway.Values, gateway.Values), cmp.Or(gateway.Namespace, l.Gateway.Namespace)
 		wanted := l.optional(charts.Gateway, name, l.Namespace, earlier, gateway, slices.Contains(usual, name))
 		if !wanted && given && gateway.Enabled == nil {
 			l.notef("there are values for %s, which is not installed", name)

@@ -65,7 +65,7 @@ func (s *site) component(ctx context.Context, i *installed) (survey.Component, e
 	}
 	for _, state := range states {
 		if !state.Ready {
-			faults = append(faults, state.Ref.String()+": "+state.Message)
+			faults = append(faults, state.String()+": "+state.Message)
 		}
 	}
 	return survey.Component{

@@ -23,8 +23,11 @@ const (
 	Egress          = "istio-egressgateway"
 )
 
-// maxRevision keeps "istiod-REVISION" within Helm's limit on release names.
-const maxRevision = 53 - len("istiod-")
+// Helm limits a release's name, which for an istiod is "istiod-REVISION".
+const (
+	maxReleaseName = 53
+	maxRevision    = maxReleaseName - len("istiod-")
+)
 
 // The choices of Settings.
 var (
@@ -34,6 +37,7 @@ var (
 
 	versionPattern = regexp.MustCompile(`^\d+\.\d+(\.\d+(-[0-9A-Za-z.-]+)?(\+[0-9A-Za-z.-]+)?)?$`)
 	tagPattern     = regexp.MustCompile(`^\w[\w.-]{0,127}$`)
+	otherReleases  = regexp.MustCompile(`^(istio-base|istiod(-.*)?|istio-cni|ztunnel)$`)
 	hubPattern     = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9.-]*(:\d+)?(/[a-z0-9][a-z0-9._-]*)*$`)
 )
 
@@ -70,9 +74,9 @@ type Request struct {
 	Namespace, Version, Profile, Revision, MTLS string
 	ResetValues                                 bool
 	// Global goes to every chart, and Gateway to every gateway.
-	Global, Base, Istiod, Gateway Tree
-	CNI, Ztunnel                  Component
-	Gateways                      map[string]Component
+	Global, Base, Istiod  Tree
+	Gateway, CNI, Ztunnel Component
+	Gateways              map[string]Component
 }
 
 // Component is a part of the mesh that may be left out.
@@ -139,7 +143,7 @@ func newRequest(tree Tree) *Request {
 		Global:    Get[Tree](tree, "global"),
 		Base:      Get[Tree](tree, "base"),
 		Istiod:    Get[Tree](tree, "istiod"),
-		Gateway:   Get[Tree](tree, "gateway"),
+		Gateway:   newComponent(tree["gateway"]),
 		CNI:       newComponent(tree["cni"]),
 		Ztunnel:   newComponent(tree["ztunnel"]),
 		Gateways:  map[string]Component{},
@@ -204,13 +208,28 @@ func (r *Request) validate() []error {
 		label("namespace", r.Namespace),
 		label("cni.namespace", r.CNI.Namespace),
 		label("ztunnel.namespace", r.Ztunnel.Namespace),
+		label("gateway.namespace", r.Gateway.Namespace),
 		CheckRevision(r.Revision),
+	}
+	if r.Gateway.Enabled != nil {
+		problems = append(problems, errors.New("gateway.enabled names no gateway; use --gateway, or gateways.NAME.enabled"))
+	}
+	for name, required := range map[string]Tree{"base": r.Base, "istiod": r.Istiod} {
+		if required["enabled"] == false {
+			problems = append(problems, fmt.Errorf("%s.enabled is false, but every mesh needs it", name))
+		}
+		if named := Get[string](required, "namespace"); named != "" && named != r.Namespace {
+			problems = append(problems, fmt.Errorf("%s.namespace is %s, but the namespace is %s; use -n", name, named, r.Namespace))
+		}
 	}
 	if named := Get[string](r.Global, "istioNamespace"); named != "" && named != r.Namespace {
 		problems = append(problems, fmt.Errorf("global.istioNamespace is %s, but the namespace is %s", named, r.Namespace))
 	}
 	for name, gateway := range r.Gateways {
 		problems = append(problems, label("gateway name", name), label("gateways."+name+".namespace", gateway.Namespace))
+		if len(name) > maxReleaseName || otherReleases.MatchString(name) {
+			problems = append(problems, fmt.Errorf("gateway name %q must have at most %d characters, and not be another component's", name, maxReleaseName))
+		}
 	}
 	return problems
 }
