@@ -23,40 +23,40 @@ linters:
     depguard:
       rules:
         only-cmd-knows-the-terminal:
-          files: ["**/gcp/**", "**/kube/**", "**/plugins/**", "**/internal/varsfile/**"]
+          files: ["${config-path}/gcp/**", "${config-path}/kube/**", "${config-path}/plugins/**", "${config-path}/internal/varsfile/**"]
           deny:
             - pkg: github.com/spf13/cobra
             - pkg: github.com/clusterkit/clusterkit/cmd
         gcp-never-meets-kube:
-          files: ["**/gcp/**", "**/cmd/gcp-provision/**"]
+          files: ["${config-path}/gcp/**", "${config-path}/cmd/gcp-provision/**"]
           deny:
             - pkg: github.com/clusterkit/clusterkit/kube
             - pkg: github.com/clusterkit/clusterkit/plugins
             - pkg: k8s.io
         kube-never-meets-gcp:
-          files: ["**/kube/**", "**/plugins/**", "**/cmd/kubectl-*/**"]
+          files: ["${config-path}/kube/**", "${config-path}/plugins/**", "${config-path}/cmd/kubectl-*/**"]
           deny:
             - pkg: github.com/clusterkit/clusterkit/gcp
         kube-knows-no-plugin:
-          files: ["**/kube/**"]
+          files: ["${config-path}/kube/**"]
           deny:
             - pkg: github.com/clusterkit/clusterkit/plugins
         mesh-knows-no-broker:
-          files: ["**/plugins/mesh/**"]
+          files: ["${config-path}/plugins/mesh/**"]
           deny:
             - pkg: github.com/clusterkit/clusterkit/plugins/broker
         broker-knows-no-mesh:
-          files: ["**/plugins/broker/**"]
+          files: ["${config-path}/plugins/broker/**"]
           deny:
             - pkg: github.com/clusterkit/clusterkit/plugins/mesh
         emulator-shares-no-code:
-          files: ["**/gcp/emulator/**"]
+          files: ["${config-path}/gcp/emulator/**"]
           deny:
             - pkg: github.com/clusterkit/clusterkit/gcp$
             - pkg: github.com/clusterkit/clusterkit/gcp/config
             - pkg: github.com/clusterkit/clusterkit/gcp/internal
         engine-names-no-kind:
-          files: ["**/gcp/internal/engine/**", "**/gcp/internal/dag/**"]
+          files: ["${config-path}/gcp/internal/engine/**", "${config-path}/gcp/internal/dag/**"]
           deny:
             - pkg: github.com/clusterkit/clusterkit/gcp/internal/kinds
             - pkg: cloud.google.com
