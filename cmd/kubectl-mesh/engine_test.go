@@ -19,32 +19,41 @@ import (
 	"github.com/clusterkit/clusterkit/kube/kubetest"
 )
 
-// TestEngineScripts runs the lives of both engines on both versions, and the rest on the one that they were made for.
-// $ANYWAY lets an install go ahead where the mesh could not work.
-func TestEngineScripts(t *testing.T) {
-	run := func(version kubetest.Version, dir string) {
-		t.Run(string(version)+"/"+dir, func(t *testing.T) {
-			kubetest.RunScripts(t, version, testscript.Params{
-				Dir: "testdata/engines/" + dir, RequireExplicitExec: true,
-				Cmds: map[string]func(*testscript.TestScript, bool, []string){"operate": operate, "may": may, "hide": hide},
-				Setup: func(env *testscript.Env) error {
-					env.Setenv("ACCOUNT", operatorAccount)
-					if env.Setenv("ANYWAY", "--skip-check="); version == kubetest.Current {
-						env.Setenv("ANYWAY", "--skip-check=kubernetes-version")
-					}
-					return nil
-				},
-			})
-		})
-	}
-	run(kubetest.Current, "both")
-	run(kubetest.Current, "current")
-	run(kubetest.Legacy, "both")
-	run(kubetest.Legacy, "legacy")
+// TestEngines keeps both servers busy at once, since much of its time goes in waits.
+func TestEngines(t *testing.T) {
+	t.Run(string(kubetest.Current), func(t *testing.T) {
+		t.Parallel()
+		engineScripts(t, kubetest.Current, "both", "current")
+		t.Run("migrate", testMigrateScripts)
+		t.Run("migrate-resumes", testMigrateResumes)
+	})
+	t.Run(string(kubetest.Legacy), func(t *testing.T) {
+		t.Parallel()
+		engineScripts(t, kubetest.Legacy, "both", "legacy")
+		t.Run("resume", testEnginesResume)
+	})
 }
 
-// TestEnginesResume kills an install, then an uninstall, at each write, and runs it again.
-func TestEnginesResume(t *testing.T) {
+// engineScripts gives each script $ANYWAY, which lets an install go ahead where the mesh could not work.
+func engineScripts(t *testing.T, version kubetest.Version, dirs ...string) {
+	anyway := "--skip-check="
+	if version == kubetest.Current {
+		anyway += "kubernetes-version"
+	}
+	for _, dir := range dirs {
+		kubetest.RunScripts(t, version, testscript.Params{
+			Dir: "testdata/engines/" + dir, RequireExplicitExec: true,
+			Cmds: map[string]func(*testscript.TestScript, bool, []string){"operate": operate, "may": may, "hide": hide},
+			Setup: func(env *testscript.Env) error {
+				env.Vars = append(env.Vars, "ACCOUNT="+operatorAccount, "ANYWAY="+anyway)
+				return nil
+			},
+		})
+	}
+}
+
+// testEnginesResume kills an install, then an uninstall, at each write, and runs it again.
+func testEnginesResume(t *testing.T) {
 	for engine, flags := range map[string][]string{"operator": {"-f", "testdata/migrate/istiooperator.yaml"}, "maistra": {"--set", "tracing.enabled=false"}} {
 		t.Run(engine, func(t *testing.T) {
 			cluster := kubetest.Shared(t, kubetest.Legacy)

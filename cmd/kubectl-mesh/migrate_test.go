@@ -28,7 +28,7 @@ var uidsOf = []string{
 	"mutatingwebhookconfiguration/istio-sidecar-injector", "deployment/istio-ingressgateway", "service/istio-ingressgateway",
 }
 
-func TestMigrateScripts(t *testing.T) {
+func testMigrateScripts(t *testing.T) {
 	charts := slimCharts(t, lastOperator)
 	fixtures, err := filepath.Abs("testdata/migrate")
 	if err != nil {
@@ -95,8 +95,8 @@ func istioctl(dir, charts string, flags []string, run func(program string, args 
 	return nil
 }
 
-// TestMigrateResumes cuts the connection at each step up to the proof, then kills the program at each write of the retirement.
-func TestMigrateResumes(t *testing.T) {
+// testMigrateResumes cuts the connection at each step up to the proof, then kills the program at each write of the retirement.
+func testMigrateResumes(t *testing.T) {
 	charts, cluster := slimCharts(t, lastOperator), kubetest.Shared(t, kubetest.Current)
 	proxy := cluster.Proxy(t)
 	t.Cleanup(startOperator(cluster.User(t, operatorAccount).Config))
