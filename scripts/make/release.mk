@@ -12,4 +12,4 @@ lint-workflows:
 	scripts/release/lint-workflows.sh
 
 docs:
-	UPDATE_DOCS=1 go test -count=1 -run '^Test(Reference|Schema)IsCurrent$$' ./cmd/... ./gcp/config
+	UPDATE_DOCS=1 go test -ldflags='-s -w' -count=1 -run '^Test(Reference|Schema)IsCurrent$$' ./cmd/gcp-provision ./cmd/kubectl-* ./gcp/config
