@@ -172,7 +172,7 @@ func TestEachProblemIsSaidOnce(t *testing.T) {
 	group := func(name string) string { return "  - {name: " + name + ", size: 1}" }
 	rule := func(text string) string { return "firewall: {rules: [{" + text + "}]}" }
 	for more, want := range map[string]string{
-		"netwrok: {}":                 "in.yaml:9: netwrok: unknown key; did you mean network?",
+		"nextwork: {}":                "in.yaml:9: nextwork: unknown key; did you mean network?",
 		group("a, machine_type: x"):   "in.yaml:9: groups[2].machine_type: unknown key; did you mean machineType?",
 		"prefix: again-":              "in.yaml:9: prefix: also set at in.yaml:3",
 		"  - {size: 1}":               "in.yaml:9: groups[2].name: required",

@@ -103,7 +103,7 @@ func TestExamplesLoadAndFitTheSchema(t *testing.T) {
 }
 
 func TestSchemaRefuses(t *testing.T) {
-	for _, more := range []string{"netwrok: {}", "api: {port: 0}", "router: {}", "  - {name: a, size: 1, spot: 3}", "  - {name: a}"} {
+	for _, more := range []string{"nextwork: {}", "api: {port: 0}", "router: {}", "  - {name: a, size: 1, spot: 3}", "  - {name: a}"} {
 		if checkSchema(t, smallest+more) == nil {
 			t.Errorf("the schema accepts %q", more)
 		}
