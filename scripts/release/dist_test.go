@@ -106,6 +106,7 @@ func (p *published) testKrew(t *testing.T) {
 
 func (p *published) testClone(t *testing.T) {
 	dir, bin := p.clone(t), t.TempDir()
+	uncacheAfterwards(t, version)
 	shell(t, dir, `make build && mv bin/* "$1" && rm -rf ./*`, bin)
 	p.runMainJobs(t, bin)
 }
@@ -123,16 +124,21 @@ func (p *published) testGoInstall(t *testing.T) {
 	check(t, modzip.CreateFromDir(&zipped, ours, source))
 	write(t, filepath.Join(versions, ours.Version+".zip"), zipped.String())
 
-	// Go unpacks the module among the user's own.
-	cache := shell(t, source, `go mod download && go env GOMODCACHE`)
-	t.Cleanup(func() {
-		downloads, _ := filepath.Glob(filepath.Join(cache, "cache/download", modulePath, "@v", ours.Version+".*"))
-		for _, path := range append(downloads, filepath.Join(cache, ours.String())) {
-			check(t, os.RemoveAll(path))
-		}
-	})
+	shell(t, source, `go mod download`)
+	uncacheAfterwards(t, ours.Version)
 	// The flags of `make dist`, so that only our own packages are compiled again.
 	shell(t, bin, `GOBIN=$PWD GOPROXY="file://$1" GOSUMDB=off CGO_ENABLED=0 \
 		go install -modcacherw -trimpath -tags disable_grpc_modules -ldflags='-s -w' "$2"`, proxy, modulePath+"/cmd/gcp-provision@"+ours.Version)
 	equal(t, shell(t, bin, `./gcp-provision version`), fmt.Sprintf("gcp-provision %s (commit %s, %s)", ours.Version, p.releaseCommit[:12], platform))
+}
+
+// uncacheAfterwards takes a made-up version of ours out of the user's module cache.
+func uncacheAfterwards(t *testing.T, version string) {
+	cache := shell(t, checkout, `go env GOMODCACHE`)
+	t.Cleanup(func() {
+		downloads, _ := filepath.Glob(filepath.Join(cache, "cache/download", modulePath, "@v", version+".*")) // the pattern is valid
+		for _, path := range append(downloads, filepath.Join(cache, modulePath+"@"+version)) {
+			check(t, os.RemoveAll(path))
+		}
+	})
 }
