@@ -18,6 +18,8 @@ import (
 	utilyaml "k8s.io/apimachinery/pkg/util/yaml"
 	"k8s.io/client-go/kubernetes/scheme"
 	"sigs.k8s.io/yaml"
+
+	"github.com/clusterkit/clusterkit/internal/varsfile"
 )
 
 // Ref names an object.
@@ -160,7 +162,7 @@ func Parse(text []byte) ([]Object, error) {
 func appendDocument(objects []Object, document []byte) ([]Object, error) {
 	asJSON, err := yaml.YAMLToJSON(document)
 	if err != nil {
-		return nil, err
+		return nil, varsfile.Explain(document, err)
 	}
 	u := &unstructured.Unstructured{}
 	if json.Unmarshal(asJSON, &u.Object) != nil {

@@ -34,6 +34,7 @@ func TestParseReadsFilesAsPeopleSaveThem(t *testing.T) {
 		settingsYAML + "\n---\nname: x": "document 2: an object needs an apiVersion and a kind",
 		"- a":                           "not a Kubernetes object",
 		"a: [":                          "line 1",
+		"a:\n\tb: 1":                    "indent with spaces",
 	} {
 		_, err := kube.Parse([]byte(text))
 		wantError(t, err, want)

@@ -148,17 +148,26 @@ func syntaxError(at position, text []byte, err error) error {
 		at.line, _ = strconv.Atoi(m[1])
 		message = message[len(m[0]):]
 	}
-	switch pasted := pastedSpace.FindIndex(text); {
-	case strings.Contains(message, "UTF-8"):
-		message += "; save the file as UTF-8"
-	case pasted != nil:
-		message += fmt.Sprintf("; line %d has a no-break space, where YAML needs a plain one", 1+bytes.Count(text[:pasted[0]], []byte("\n")))
-	case iniSection.Match(text):
-		message += "; an INI inventory cannot be read, so move its variables to a YAML file"
-	case strings.Contains(message, "cannot start any token"):
+	if strings.Contains(message, badFirstCharacter) {
 		// The parser leaves out the number of the first line.
 		at.line = max(at.line, 1)
-		message += "; indent with spaces, not tabs, and quote a value that starts with a symbol"
 	}
-	return fmt.Errorf("%s: not valid YAML: %s", at, message)
+	return fmt.Errorf("%s: not valid YAML: %w", at, Explain(text, errors.New(message)))
+}
+
+const badFirstCharacter = "cannot start any token"
+
+// Explain adds the likely cause to a YAML parser's error about text, where one is known.
+func Explain(text []byte, err error) error {
+	switch pasted := pastedSpace.FindIndex(text); {
+	case strings.Contains(err.Error(), "UTF-8"):
+		return fmt.Errorf("%w; save the file as UTF-8", err)
+	case pasted != nil:
+		return fmt.Errorf("%w; line %d has a no-break space, where YAML needs a plain one", err, 1+bytes.Count(text[:pasted[0]], []byte("\n")))
+	case iniSection.Match(text):
+		return fmt.Errorf("%w; an INI inventory cannot be read, so move its variables to a YAML file", err)
+	case strings.Contains(err.Error(), badFirstCharacter):
+		return fmt.Errorf("%w; indent with spaces, not tabs, and quote a value that starts with a symbol", err)
+	}
+	return err
 }

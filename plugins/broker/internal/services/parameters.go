@@ -47,7 +47,7 @@ func (p Parameters) readFile(path string) error {
 	for documents := yaml.NewDecoder(bytes.NewReader(text)); !errors.Is(err, io.EOF); {
 		var document map[string]yaml.Node
 		if err = documents.Decode(&document); err != nil && !errors.Is(err, io.EOF) {
-			return fmt.Errorf("%s must map parameters' names to their values: %w", path, err)
+			return fmt.Errorf("%s must map parameters' names to their values: %w", path, varsfile.Explain(text, err))
 		}
 		maps.Copy(nodes, document)
 	}

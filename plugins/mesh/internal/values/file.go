@@ -13,6 +13,8 @@ import (
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
 	"sigs.k8s.io/yaml"
+
+	"github.com/clusterkit/clusterkit/internal/varsfile"
 )
 
 // fileFormat is the newest value of a values file's optional "version" key.
@@ -59,7 +61,7 @@ func ReadYAML(data []byte) ([]Tree, error) {
 		if err := strict.Decode(new(any)); errors.Is(err, io.EOF) {
 			break
 		} else if err != nil {
-			return nil, err
+			return nil, varsfile.Explain(text, err)
 		}
 	}
 	var documents []Tree
