@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"maps"
+	"reflect"
 	"slices"
 	"strings"
 	"time"
@@ -35,28 +36,36 @@ func judge(live *unstructured.Unstructured) kube.State {
 // judgeAfterApply does not take a verdict on the old spec for one on the new.
 // The status has no observed generation, so this goes by when each was written.
 func judgeAfterApply(in *incluster.Installed, ref kube.Ref) func(*unstructured.Unstructured) kube.State {
-	var before int64
+	before := &unstructured.Unstructured{}
 	for _, r := range in.Resources {
 		if kube.RefOf(r) == ref {
-			before = r.GetGeneration()
+			before = r
 		}
 	}
+	_, reportedBefore := writeTimes(before)
 	return func(live *unstructured.Unstructured) kube.State {
-		var applied, reported time.Time
-		for _, entry := range live.GetManagedFields() {
-			if entry.Time == nil || entry.FieldsV1 == nil {
-				continue
-			}
-			switch fields, _ := entry.FieldsV1.MarshalJSON(); {
-			case entry.Manager == kube.FieldManager:
-				applied = entry.Time.Time
-			case strings.Contains(string(fields), `"f:status"`) && entry.Time.After(reported):
-				reported = entry.Time.Time
-			}
-		}
-		if live.GetGeneration() > before && !reported.IsZero() && reported.Before(applied) {
+		applied, reported := writeTimes(live)
+		// Those times are whole seconds, so they cannot order two writes within one.
+		sameReport := reported.Equal(reportedBefore) && reflect.DeepEqual(live.Object["status"], before.Object["status"])
+		if live.GetGeneration() > before.GetGeneration() && !reported.IsZero() && (reported.Before(applied) || sameReport) {
 			return kube.State{Message: "the operator has not seen the change yet"}
 		}
 		return judge(live)
 	}
+}
+
+// writeTimes returns when we last applied the resource, and when its status was last written.
+func writeTimes(resource *unstructured.Unstructured) (applied, reported time.Time) {
+	for _, entry := range resource.GetManagedFields() {
+		if entry.Time == nil || entry.FieldsV1 == nil {
+			continue
+		}
+		switch fields, _ := entry.FieldsV1.MarshalJSON(); {
+		case entry.Manager == kube.FieldManager:
+			applied = entry.Time.Time
+		case strings.Contains(string(fields), `"f:status"`) && entry.Time.After(reported):
+			reported = entry.Time.Time
+		}
+	}
+	return applied, reported
 }
