@@ -112,31 +112,45 @@ func (c *Cluster) create(ctx context.Context, manager string, o Object, opts Opt
 }
 
 func (c *Cluster) update(ctx context.Context, manager string, desired, live *unstructured.Unstructured, opts Options) (Change, error) {
-	change := Change{Ref: RefOf(desired), Action: Updated, Before: live}
-	client, err := c.Resource(ctx, change.Ref)
+	client, err := c.Resource(ctx, RefOf(desired))
 	if err != nil {
-		return change, err
+		return Change{}, err
 	}
-	force := func(dry bool) (*unstructured.Unstructured, error) {
-		return client.Apply(ctx, desired.GetName(), desired, metav1.ApplyOptions{FieldManager: manager, Force: true, DryRun: dryRun(dry)})
+	force := func(u *unstructured.Unstructured, dry bool) (*unstructured.Unstructured, error) {
+		return client.Apply(ctx, u.GetName(), u, metav1.ApplyOptions{FieldManager: manager, Force: true, DryRun: dryRun(dry)})
 	}
-	change.After, err = force(true)
-	if err == nil && !opts.Adopt {
-		if change.yield(live, change.After, manager); len(change.yielded) > 0 {
-			desired = Yield(desired, change)
-			change.After, err = force(true)
+	for rereads := 0; ; rereads++ {
+		change, sent := Change{Ref: RefOf(desired), Action: Updated, Before: live}, desired
+		change.After, err = force(sent, true)
+		if err == nil && !opts.Adopt {
+			if change.yield(live, change.After, manager); len(change.yielded) > 0 {
+				sent = Yield(desired, change)
+				change.After, err = force(sent, true)
+			}
 		}
-	}
-	if err != nil {
+		if err != nil {
+			return change, err
+		}
+		if reflect.DeepEqual(essence(live), essence(change.After)) {
+			change.Action, change.After = Unchanged, live
+			return change, nil
+		}
+		// What a controller wrote between our read and the dry run is not our change.
+		if change.After.GetResourceVersion() != live.GetResourceVersion() && rereads < maxRereads {
+			if fresh, err := client.Get(ctx, live.GetName(), metav1.GetOptions{}); err == nil {
+				live = fresh
+				continue
+			}
+		}
+		if !opts.DryRun {
+			change.After, err = force(sent, false)
+		}
 		return change, err
 	}
-	if reflect.DeepEqual(essence(live), essence(change.After)) {
-		change.Action, change.After = Unchanged, live
-	} else if !opts.DryRun {
-		change.After, err = force(false)
-	}
-	return change, err
 }
+
+// maxRereads bounds the wait for a busy object to hold still. Past it, a needless write does no harm.
+const maxRereads = 5
 
 // label adds labels to a live object and leaves the rest of it as it is.
 func (c *Cluster) label(ctx context.Context, live *unstructured.Unstructured, labels map[string]string, opts Options) (Change, error) {
