@@ -21,12 +21,17 @@ const usage = `usage:
   testcluster tools [-kubernetes 1.21]                     install the programs, and print their folder
   testcluster charts DIR [VERSION...]                      pack Istio's charts`
 
+// commandStatus is how the user's command ended. It has said why itself, unlike a tool that failed.
+type commandStatus int
+
+func (s commandStatus) Error() string { return fmt.Sprintf("exit status %d", int(s)) }
+
 func main() {
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	err := dispatch(ctx, os.Args[1:])
 	stop()
-	if exit, ok := err.(*exec.ExitError); ok { //nolint:errorlint // a wrapped one is a tool's failure, not the command's
-		os.Exit(max(exit.ExitCode(), 1))
+	if status, ok := errors.AsType[commandStatus](err); ok {
+		os.Exit(int(status))
 	}
 	if err != nil {
 		fmt.Fprintln(os.Stderr, "testcluster:", err)
@@ -74,5 +79,9 @@ func run(ctx context.Context, version kubetest.Version, command []string) error 
 	cmd := exec.CommandContext(ctx, command[0], command[1:]...)
 	cmd.Stdin, cmd.Stdout, cmd.Stderr = os.Stdin, os.Stdout, os.Stderr
 	cmd.Cancel = func() error { return cmd.Process.Signal(os.Interrupt) }
-	return cmd.Run()
+	err = cmd.Run()
+	if exit, ok := errors.AsType[*exec.ExitError](err); ok {
+		return commandStatus(max(exit.ExitCode(), 1))
+	}
+	return err
 }

@@ -32,7 +32,7 @@ func KubernetesVersion(c *kube.Cluster, istioVersions ...string) kube.Check {
 			for _, version := range istioVersions {
 				minor, _ := survey.Minor(version)
 				if oldest := oldestKubernetes[min(minor, newestKnown)]; c.Version.Minor() < oldest {
-					problems = append(problems, fmt.Errorf("Kubernetes is %s, but Istio %s needs 1.%d or later", c.Version, version, oldest)) //nolint:staticcheck // a proper name
+					problems = append(problems, fmt.Errorf("the cluster runs Kubernetes %s, but Istio %s needs 1.%d or later", c.Version, version, oldest))
 				}
 			}
 			return errors.Join(problems...)
