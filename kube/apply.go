@@ -8,7 +8,6 @@ import (
 	"slices"
 	"strings"
 
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/types"
@@ -105,7 +104,7 @@ func (c *Cluster) create(ctx context.Context, manager string, o Object, opts Opt
 	}
 	// A dry run has not made the namespace, CRD or webhook server that this object
 	// may need, so only the verdict on the object itself counts.
-	if opts.DryRun && !apierrors.IsInvalid(err) {
+	if opts.DryRun && !isRefusal(err) {
 		change.After, err = o.Unstructured, ctx.Err()
 	}
 	return change, err

@@ -19,7 +19,8 @@ import (
 var handTools = []string{"kubectl", "oc", "k9s", "helm", "before-first-apply", FieldManager}
 
 func isHandTool(manager string) bool {
-	return slices.ContainsFunc(handTools, func(tool string) bool {
+	// Flux's helm-controller is no more helm than any other controller is.
+	return !strings.HasSuffix(manager, "-controller") && slices.ContainsFunc(handTools, func(tool string) bool {
 		return manager == tool || strings.HasPrefix(manager, tool+"-") || manager == tool+".exe"
 	})
 }

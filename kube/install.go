@@ -84,7 +84,17 @@ func (in *installation) check(ctx context.Context) []CheckResult {
 			Summary: "no object belongs to somebody else",
 			Remedy:  "--adopt takes over objects that have no owner; any others must go first",
 		},
+		in.AcceptedCheck(FieldManager, in.due()),
 	}), in.opts.SkipChecks)
+}
+
+// due returns the plain objects that will be made or changed. Adopting one may first take other steps.
+func (in *installation) due() []Object {
+	due, _ := partition(in.w.plain(), func(o Object) bool {
+		live := in.live[o.ref().identity()]
+		return live == nil || in.w.Owns(live) && !o.CreateOnly && !upToDate(o, live)
+	})
+	return due
 }
 
 func (in *installation) checkOwnership(context.Context) error {

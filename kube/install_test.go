@@ -255,3 +255,13 @@ func TestBadWorkloadsAreRefusedOffline(t *testing.T) {
 	_, err := w.Objects(t.Context())
 	wantError(t, err, `namespace "Not_A_Name"`, "ConfigMap shop/settings is given twice", "a Secret has no name", "expected string")
 }
+
+func TestAControllerIsNotTakenForTheToolItIsNamedAfter(t *testing.T) {
+	f := newFixture(t, kubetest.Current)
+	w := small(parse(settingsYAML)...)
+	f.install(w, kube.Options{})
+	f.patch(settingsRef, "helm-controller", `{"data": {"colour": "blue"}}`)
+	wantSummary(t, f.install(w, kube.Options{}), "2 unchanged")
+	f.patch(settingsRef, "helm", `{"data": {"colour": "green"}}`)
+	wantSummary(t, f.install(w, kube.Options{}), "1 updated, 1 unchanged")
+}

@@ -62,8 +62,13 @@ type optionsKey struct{}
 
 // begin starts a call: it sets the deadline, and routes the server's warnings to Progress.
 func (o Options) begin(ctx context.Context) (context.Context, context.CancelFunc) {
+	return o.WithDeadline(context.WithValue(ctx, optionsKey{}, o))
+}
+
+// WithDeadline bounds ctx by Timeout, for work that comes before a call or spans several.
+func (o Options) WithDeadline(ctx context.Context) (context.Context, context.CancelFunc) {
 	timeout := cmp.Or(o.Timeout, DefaultTimeout)
-	return context.WithTimeoutCause(context.WithValue(ctx, optionsKey{}, o), timeout, timeoutError(timeout))
+	return context.WithTimeoutCause(ctx, timeout, timeoutError(timeout))
 }
 
 type timeoutError time.Duration

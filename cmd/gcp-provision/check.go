@@ -56,27 +56,8 @@ func printFindings(s term.Streams, findings []gcp.Finding) {
 	}
 }
 
-// checkList is the value of --skip-check.
-type checkList []string
-
-func skipFlag(cmd *cobra.Command) *checkList {
-	skip := &checkList{}
-	cmd.Flags().Var(skip, "skip-check", "do not run this check: "+strings.Join(gcp.SkippableChecks(), ", "))
-	// This fails only for a flag that is missing or already has a function.
-	_ = cmd.RegisterFlagCompletionFunc("skip-check", cobra.FixedCompletions(gcp.SkippableChecks(), cobra.ShellCompDirectiveNoFileComp))
+func skipFlag(cmd *cobra.Command) *[]string {
+	skip := new([]string)
+	term.SkipCheckFlag(cmd, skip, gcp.SkippableChecks())
 	return skip
-}
-
-func (l *checkList) String() string { return strings.Join(*l, ",") }
-
-func (l *checkList) Type() string { return "strings" }
-
-func (l *checkList) Set(value string) error {
-	for id := range strings.SplitSeq(value, ",") {
-		if !slices.Contains(gcp.SkippableChecks(), id) {
-			return fmt.Errorf("must be one of %s", strings.Join(gcp.SkippableChecks(), ", "))
-		}
-		*l = append(*l, id)
-	}
-	return nil
 }

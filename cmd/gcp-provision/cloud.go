@@ -20,8 +20,8 @@ type cloud struct {
 }
 
 func cloudFlags(cmd *cobra.Command) *cloud {
-	c, flags := &cloud{}, cmd.Flags()
-	flags.DurationVar(&c.timeout, "timeout", 30*time.Minute, "give up after this long")
+	c, flags := &cloud{timeout: 30 * time.Minute}, cmd.Flags()
+	term.TimeoutFlag(cmd, &c.timeout)
 	flags.IntVar(&c.options.Parallelism, "parallelism", gcp.DefaultParallelism, "the most calls that are under way at once")
 	flags.StringVar(&c.options.KeyFile, "key-file", "", "a service account key, in place of application default credentials")
 	flags.StringVar(&c.options.Impersonate, "impersonate-service-account", "", "a service account to act as")
@@ -41,9 +41,6 @@ type session struct {
 
 // run connects and calls work.
 func (c *cloud) run(cmd *cobra.Command, s term.Streams, work func(*session) error) error {
-	if c.timeout <= 0 {
-		return fmt.Errorf("--timeout is %s, and must be more than 0", c.timeout)
-	}
 	if c.options.Parallelism < 1 {
 		return fmt.Errorf("--parallelism is %d, and must be at least 1", c.options.Parallelism)
 	}

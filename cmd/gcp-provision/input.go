@@ -14,7 +14,8 @@ type input struct{ files, overrides []string }
 
 func inputFlags(cmd *cobra.Command) *input {
 	in := &input{}
-	cmd.Flags().StringArrayVarP(&in.files, "file", "f", nil, "a config or Ansible variables file; later ones win")
+	cmd.Flags().StringArrayVarP(&in.files, "file", "f", nil, "a config or Ansible variables `file`; later ones win, and - reads stdin")
+	term.Complete(cmd, "file", term.YAMLFiles)
 	cmd.Flags().StringArrayVarP(&in.overrides, "extra-var", "e", nil, "a NAME=VALUE that wins over the files")
 	return in
 }

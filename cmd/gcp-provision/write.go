@@ -17,7 +17,7 @@ import (
 type writing struct {
 	yes, explain bool
 	consents     map[gcp.Consent]*bool
-	skip         *checkList
+	skip         *[]string
 	output       *term.Choice
 }
 

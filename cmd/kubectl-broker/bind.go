@@ -6,6 +6,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/clusterkit/clusterkit/cmd/internal/plugincmd"
+	"github.com/clusterkit/clusterkit/cmd/internal/term"
 	"github.com/clusterkit/clusterkit/plugins/broker"
 )
 
@@ -23,9 +24,9 @@ not this binding's is never overwritten.`,
 	}
 	t, readParameters := addTargetFlags(p, cmd), addParameterFlags(cmd)
 	secret := cmd.Flags().String("secret", "", "the Secret's name (default INSTANCE-credentials)")
-	complete(cmd, "secret", cobra.NoFileCompletions)
+	term.Complete(cmd, "secret", cobra.NoFileCompletions)
 	cmd.ValidArgsFunction = firstArgument(t.complete(instanceNames))
-	return runWithTimeout(cmd, func(ctx context.Context, args []string) error {
+	return plugincmd.RunWithTimeout(cmd, func(ctx context.Context, args []string) error {
 		parameters, err := readParameters()
 		client, namespace, err := t.connect(ctx, err)
 		if err != nil {

@@ -23,7 +23,7 @@ func catalogCommand(p *plugincmd.Plugin) *cobra.Command {
 	}
 	t := addTargetFlags(p, cmd)
 	cmd.ValidArgsFunction = firstArgument(t.complete(serviceNames))
-	return runWithTimeout(cmd, func(ctx context.Context, args []string) error {
+	return plugincmd.RunWithTimeout(cmd, func(ctx context.Context, args []string) error {
 		catalog, err := t.catalog(ctx)
 		if err != nil {
 			return err

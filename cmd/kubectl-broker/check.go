@@ -11,6 +11,9 @@ import (
 	"github.com/clusterkit/clusterkit/plugins/broker"
 )
 
+// checkIDs are what --skip-check takes. Scripts name them, so one that has been released stays.
+var checkIDs = []string{"bundles", "catalog-api", "certificates", "instances", "kubernetes-version", "storage-change", "storage-class"}
+
 func checkCommand(p *plugincmd.Plugin) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "check",
@@ -23,9 +26,9 @@ Each check has a stable id. The exit code is 1 if a fatal one fails; a warning l
 	}
 	load, output := addVariableFlags(p, cmd), term.OutputFlag(cmd)
 	var opts kube.Options
-	cmd.Flags().StringSliceVar(&opts.SkipChecks, "skip-check", nil, "leave out the check that has this `ID` (repeatable)")
+	p.SkipCheckFlag(cmd, &opts.SkipChecks)
 	cmd.Flags().BoolVar(&opts.Adopt, "adopt", false, "check as for install --adopt")
-	return runWithTimeout(cmd, func(ctx context.Context, _ []string) error {
+	return plugincmd.RunWithTimeout(cmd, func(ctx context.Context, _ []string) error {
 		config, err := load()
 		if err != nil {
 			return err

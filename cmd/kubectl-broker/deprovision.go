@@ -20,7 +20,7 @@ func deprovisionCommand(p *plugincmd.Plugin) *cobra.Command {
 	t := addTargetFlags(p, cmd)
 	yes := cmd.Flags().BoolP("yes", "y", false, "do not ask")
 	cmd.ValidArgsFunction = firstArgument(t.complete(instanceNames))
-	return runWithTimeout(cmd, func(ctx context.Context, args []string) error {
+	return plugincmd.RunWithTimeout(cmd, func(ctx context.Context, args []string) error {
 		client, namespace, err := t.connect(ctx, nil)
 		if err != nil {
 			return err

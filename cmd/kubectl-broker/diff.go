@@ -4,35 +4,9 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/clusterkit/clusterkit/cmd/internal/plugincmd"
-	"github.com/clusterkit/clusterkit/kube"
-	"github.com/clusterkit/clusterkit/plugins/broker"
 )
 
 func diffCommand(p *plugincmd.Plugin) *cobra.Command {
-	cmd := &cobra.Command{
-		Use:   "diff",
-		Short: "Show what install would change",
-		Long: `Show what install, with the same flags, would change. Secrets are masked.
-
-As with kubectl diff, the exit code is 0 for no difference, 1 for some, and 2 for an error.`,
-		Example: "  kubectl broker diff -f vars.yml --log-level debug",
-		Args:    cobra.NoArgs,
-	}
-	load := addVariableFlags(p, cmd)
-	adopt := cmd.Flags().Bool("adopt", false, "show what taking over objects that have no owner would change")
-	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
-		config, err := load()
-		if err != nil {
-			return err
-		}
-		c, err := p.Connect(cmd.Context())
-		if err != nil {
-			return err
-		}
-		return p.Diff(cmd, func(opts kube.Options) ([]kube.Change, error) {
-			opts.Adopt = *adopt
-			return broker.Install(cmd.Context(), c, config, opts)
-		})
-	}
-	return plugincmd.DiffCommand(cmd)
+	cmd := &cobra.Command{Example: "  kubectl broker diff -f vars.yml --log-level debug"}
+	return p.DiffCommand(cmd, addInstallerFlags(p, cmd))
 }

@@ -1,6 +1,8 @@
 package main
 
 import (
+	"context"
+
 	"github.com/spf13/cobra"
 
 	"github.com/clusterkit/clusterkit/cmd/internal/plugincmd"
@@ -10,7 +12,6 @@ import (
 
 func installCommand(p *plugincmd.Plugin) *cobra.Command {
 	cmd := &cobra.Command{
-		Use:   "install",
 		Short: "Install the broker, or bring it in line with the variables",
 		Long: `Install the broker, or bring it in line with the variables.
 
@@ -22,20 +23,17 @@ default; only the registry's login is remembered.`,
 		Example: `  kubectl broker install --registry-whitelist '.*-apb$'
   kubectl broker install -f group_vars/OSEv3.yml -e ansible_service_broker_dev_broker=yes
   kubectl broker install --storage crd --registry-user ci --registry-password-file -`,
-		Args: cobra.NoArgs,
 	}
-	load, write := addVariableFlags(p, cmd), plugincmd.WriteFlags(cmd)
-	cmd.Flags().BoolVar(&write.Adopt, "adopt", false, "take over objects with our names that have no owner")
-	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
+	return p.InstallCommand(cmd, addInstallerFlags(p, cmd))
+}
+
+// addInstallerFlags adds the flags that install and diff share. The result reads them.
+func addInstallerFlags(p *plugincmd.Plugin, cmd *cobra.Command) func() (plugincmd.Installer, error) {
+	load := addVariableFlags(p, cmd)
+	return func() (plugincmd.Installer, error) {
 		config, err := load()
-		if err != nil {
-			return err
-		}
-		c, err := p.Connect(cmd.Context())
-		if err != nil {
-			return err
-		}
-		return p.Write(write, func(opts kube.Options) ([]kube.Change, error) { return broker.Install(cmd.Context(), c, config, opts) })
+		return func(ctx context.Context, c *kube.Cluster, opts kube.Options) ([]kube.Change, error) {
+			return broker.Install(ctx, c, config, opts)
+		}, err
 	}
-	return cmd
 }

@@ -23,7 +23,7 @@ func instancesCommand(p *plugincmd.Plugin) *cobra.Command {
 	}
 	t := addTargetFlags(p, cmd)
 	everywhere := cmd.Flags().BoolP("all-namespaces", "A", false, "list those of every namespace")
-	return runWithTimeout(cmd, func(ctx context.Context, _ []string) error {
+	return plugincmd.RunWithTimeout(cmd, func(ctx context.Context, _ []string) error {
 		client, namespace, err := t.connect(ctx, nil)
 		if err != nil {
 			return err

@@ -6,6 +6,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/clusterkit/clusterkit/cmd/internal/plugincmd"
+	"github.com/clusterkit/clusterkit/cmd/internal/term"
 	"github.com/clusterkit/clusterkit/plugins/broker"
 )
 
@@ -27,9 +28,9 @@ same command finishes it.`,
 	cmd.Flags().StringVar(&order.Service, "service", "", "the service, by name or id")
 	cmd.Flags().StringVar(&order.Plan, "plan", "", "the plan, by name or id (default: the service's only one)")
 	_ = cmd.MarkFlagRequired("service") // fails only for a missing flag
-	complete(cmd, "service", t.complete(serviceNames))
-	complete(cmd, "plan", t.complete(planNamesOf(&order.Service)))
-	return runWithTimeout(cmd, func(ctx context.Context, args []string) error {
+	term.Complete(cmd, "service", t.complete(serviceNames))
+	term.Complete(cmd, "plan", t.complete(planNamesOf(&order.Service)))
+	return plugincmd.RunWithTimeout(cmd, func(ctx context.Context, args []string) error {
 		parameters, err := readParameters()
 		client, namespace, err := t.connect(ctx, err)
 		if err != nil {

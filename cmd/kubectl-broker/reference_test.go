@@ -7,3 +7,7 @@ import (
 )
 
 func TestReferenceIsCurrent(t *testing.T) { reference.Check(t, newRoot) }
+
+func TestEveryCheckCanBeNamed(t *testing.T) {
+	reference.CheckIDs(t, checkIDs, "plugins/broker/*.go", "plugins/broker/internal/*/*.go")
+}

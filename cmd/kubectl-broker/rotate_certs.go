@@ -4,6 +4,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/clusterkit/clusterkit/cmd/internal/plugincmd"
+	"github.com/clusterkit/clusterkit/cmd/internal/term"
 	"github.com/clusterkit/clusterkit/kube"
 	"github.com/clusterkit/clusterkit/plugins/broker"
 )
@@ -21,10 +22,10 @@ interrupt: a second run finishes the same rotation.`,
   kubectl broker rotate-certs --certs-dir ./renewed`,
 		Args: cobra.NoArgs,
 	}
-	write := plugincmd.WriteFlags(cmd)
+	write := p.WriteFlags(cmd)
 	_ = cmd.Flags().MarkHidden("wait") // fails only for a missing flag
 	dir := cmd.Flags().String("certs-dir", "", "a `folder` of certificates to move to, in place of generated ones")
-	complete(cmd, "certs-dir", directories)
+	term.Complete(cmd, "certs-dir", term.Folders)
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		supplied, err := broker.ReadCerts(*dir)
 		if err != nil {

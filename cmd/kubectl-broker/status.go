@@ -21,7 +21,7 @@ func statusCommand(p *plugincmd.Plugin) *cobra.Command {
 		Args: cobra.NoArgs,
 	}
 	output := term.OutputFlag(cmd)
-	return runWithTimeout(cmd, func(ctx context.Context, _ []string) error {
+	return plugincmd.RunWithTimeout(cmd, func(ctx context.Context, _ []string) error {
 		c, err := p.Connect(ctx)
 		if err != nil {
 			return err

@@ -28,8 +28,8 @@ func addTargetFlags(p *plugincmd.Plugin, cmd *cobra.Command) *target {
 	flags.StringVar(&t.address.BasicAuthFile, "basic-auth-file", "", "with --url: a `file` that holds USER:PASSWORD")
 	flags.StringVar(&t.address.CAFile, "ca-file", "", "with --url: a PEM `file` of the CAs to trust (default: the system's)")
 	cmd.MarkFlagsMutuallyExclusive("broker-namespace", "url")
-	complete(cmd, "broker-namespace", cobra.NoFileCompletions)
-	complete(cmd, "url", cobra.NoFileCompletions)
+	term.Complete(cmd, "broker-namespace", cobra.NoFileCompletions)
+	term.Complete(cmd, "url", cobra.NoFileCompletions)
 	return t
 }
 
@@ -73,9 +73,9 @@ type removal struct {
 // addParameterFlags adds the flags that carry a plan's parameters. The result reads them.
 func addParameterFlags(cmd *cobra.Command) func() (broker.Parameters, error) {
 	pairs := cmd.Flags().StringArrayP("param", "p", nil, "a parameter, as `NAME=VALUE`; the plan's schema gives it its type (repeatable)")
-	file := cmd.Flags().StringP("file", "f", "", "a YAML or JSON `file` of parameters, the place for passwords")
-	complete(cmd, "param", cobra.NoFileCompletions)
-	complete(cmd, "file", yamlFiles)
+	file := cmd.Flags().StringP("filename", "f", "", "a YAML or JSON `file` of parameters, the place for passwords; - reads stdin")
+	term.Complete(cmd, "param", cobra.NoFileCompletions)
+	term.Complete(cmd, "filename", term.YAMLFiles)
 	return func() (broker.Parameters, error) { return broker.ReadParameters(*file, *pairs) }
 }
 

@@ -6,6 +6,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/clusterkit/clusterkit/cmd/internal/plugincmd"
+	"github.com/clusterkit/clusterkit/cmd/internal/term"
 	"github.com/clusterkit/clusterkit/plugins/broker"
 )
 
@@ -19,9 +20,9 @@ func unbindCommand(p *plugincmd.Plugin) *cobra.Command {
 	}
 	t := addTargetFlags(p, cmd)
 	secret := cmd.Flags().String("secret", "", "the Secret's name (default INSTANCE-credentials)")
-	complete(cmd, "secret", t.complete(secretNames))
+	term.Complete(cmd, "secret", t.complete(secretNames))
 	cmd.ValidArgsFunction = firstArgument(t.complete(instanceNames))
-	return runWithTimeout(cmd, func(ctx context.Context, args []string) error {
+	return plugincmd.RunWithTimeout(cmd, func(ctx context.Context, args []string) error {
 		client, namespace, err := t.connect(ctx, nil)
 		if err != nil {
 			return err

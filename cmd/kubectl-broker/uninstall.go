@@ -20,7 +20,7 @@ new install picks them up, unless --delete-data is given.`,
   kubectl broker uninstall --delete-data --yes`,
 		Args: cobra.NoArgs,
 	}
-	write, flags := plugincmd.WriteFlags(cmd), cmd.Flags()
+	write, flags := p.WriteFlags(cmd), cmd.Flags()
 	flags.BoolVar(&write.DeleteData, "delete-data", false, "also delete the claim, the keys, stored objects and the namespace")
 	force := flags.Bool("force", false, "go ahead although there are instances, which keep running")
 	yes := flags.BoolP("yes", "y", false, "do not ask")

@@ -6,6 +6,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/clusterkit/clusterkit/cmd/internal/plugincmd"
+	"github.com/clusterkit/clusterkit/cmd/internal/term"
 	"github.com/clusterkit/clusterkit/kube"
 	"github.com/clusterkit/clusterkit/plugins/broker"
 )
@@ -45,13 +46,13 @@ var variableFlags = []variableFlag{
 // addVariableFlags adds the flags that say what to install. The result reads
 // and checks them, and prints the warnings.
 func addVariableFlags(p *plugincmd.Plugin, cmd *cobra.Command) func() (*broker.Config, error) {
-	in, flags := broker.Input{Stdin: p.In}, cmd.Flags()
-	flags.StringArrayVarP(&in.Files, "file", "f", nil, "an Ansible variables `file`; later ones win (repeatable)")
+	in, flags := broker.Input{}, cmd.Flags()
+	flags.StringArrayVarP(&in.Files, "filename", "f", nil, "an Ansible variables `file`; later ones win, and - reads stdin")
 	flags.StringArrayVarP(&in.Assignments, "extra-var", "e", nil, "a `NAME=VALUE` that wins over the files (repeatable)")
 	flags.StringVar(&in.PasswordFile, "registry-password-file", "", "a `file` that holds the registry's password; - reads stdin")
 	register := flags.Bool("register", false, "insist on registering with Service Catalog; --register=false never does (default: if it is there)")
-	complete(cmd, "file", yamlFiles)
-	complete(cmd, "extra-var", cobra.NoFileCompletions)
+	term.Complete(cmd, "filename", term.YAMLFiles)
+	term.Complete(cmd, "extra-var", cobra.NoFileCompletions)
 
 	given := make([]broker.Flag, len(variableFlags))
 	for i, flag := range variableFlags {
@@ -61,7 +62,7 @@ func addVariableFlags(p *plugincmd.Plugin, cmd *cobra.Command) func() (*broker.C
 		} else {
 			flags.StringVar(&given[i].Text, flag.name, "", flag.usage)
 		}
-		complete(cmd, flag.name, flag.completion(p))
+		term.Complete(cmd, flag.name, flag.completion(p))
 	}
 	return func() (*broker.Config, error) {
 		in.Namespace = p.Namespace("")
@@ -87,11 +88,11 @@ func addVariableFlags(p *plugincmd.Plugin, cmd *cobra.Command) func() (*broker.C
 func (f variableFlag) completion(p *plugincmd.Plugin) cobra.CompletionFunc {
 	switch f.name {
 	case "certs-dir":
-		return directories
+		return term.Folders
 	case "storage-class":
 		return p.Complete(storageClasses)
 	default:
-		return words(f.choices...)
+		return term.Words(f.choices...)
 	}
 }
 

@@ -69,7 +69,7 @@ func addonInstallCommand(p *plugincmd.Plugin) *cobra.Command {
   kubectl mesh addon install kured --kured-reboot-days sat,sun --kured-start-time 2am --kured-end-time 5am`,
 		Args: someAddons, ValidArgsFunction: completeAddons,
 	}
-	write, settings := plugincmd.WriteFlags(cmd), addAddonFlags(cmd)
+	write, settings := p.WriteFlags(cmd), addAddonFlags(cmd)
 	cmd.Flags().BoolVar(&write.Adopt, "adopt", false, "take over objects that exist already")
 	cmd.RunE = func(cmd *cobra.Command, names []string) error {
 		request, err := settings.request(p, names)
@@ -92,7 +92,7 @@ func addonUninstallCommand(p *plugincmd.Plugin) *cobra.Command {
 		Use: "uninstall NAME...", Short: "Remove add-ons, with their passwords and what they have collected",
 		Args: someAddons, ValidArgsFunction: completeAddons,
 	}
-	write := plugincmd.WriteFlags(cmd)
+	write := p.WriteFlags(cmd)
 	yes := cmd.Flags().BoolP("yes", "y", false, "do not ask")
 	cmd.RunE = func(cmd *cobra.Command, names []string) error {
 		request := mesh.AddonRequest{Names: names, Namespace: p.Namespace(mesh.DefaultNamespace)}

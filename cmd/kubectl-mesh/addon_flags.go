@@ -28,7 +28,7 @@ func addAddonFlags(cmd *cobra.Command) addonFlags {
 		for _, setting := range addon.Settings {
 			flags.String(setting.Name, setting.Default, setting.Usage)
 			cmd.Flags().AddFlagSet(flags)
-			complete(cmd, setting.Name, words(setting.Choices...))
+			term.Complete(cmd, setting.Name, term.Words(setting.Choices...))
 		}
 	}
 	return addonFlags{flags}
@@ -75,10 +75,8 @@ func addPresetFlags(cmd *cobra.Command) presetFlags {
 	return f
 }
 
-type installer = func(context.Context, *kube.Cluster, kube.Options) ([]kube.Change, error)
-
 // installer returns what installs the mesh and the preset's add-ons. It reports every problem of the input at once.
-func (f presetFlags) installer(settings *settingsFlags) (installer, error) {
+func (f presetFlags) installer(settings *settingsFlags) (plugincmd.Installer, error) {
 	m, err := settings.mesh()
 	if f.preset.String() == "" {
 		f.addons.VisitAll(func(flag *pflag.Flag) {

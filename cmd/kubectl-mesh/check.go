@@ -7,9 +7,18 @@ import (
 
 	"github.com/clusterkit/clusterkit/cmd/internal/plugincmd"
 	"github.com/clusterkit/clusterkit/cmd/internal/term"
-	"github.com/clusterkit/clusterkit/kube"
 	"github.com/clusterkit/clusterkit/plugins/mesh"
 )
+
+// checkIDs are what --skip-check takes. Scripts name them, so one that has been released stays.
+var checkIDs = []string{
+	"addon-prometheus", "addons-ready", "aks-diagnostics", "cluster-readable", "components-ready", "concurrent-run",
+	"crds-in-use", "default-injector", "default-movable", "gateway-injection", "gateway-namespace", "injection", "installed",
+	"kubernetes-version", "maistra-apis", "migration-permissions", "mtls", "namespace-revisions", "operator-idle",
+	"operator-ready", "operator-tag", "orphaned-finalizer", "other-install", "other-operator", "other-resources",
+	"proxies-current", "purge", "release-ownership", "release-permissions", "retired", "retired-hub", "revision-in-use",
+	"revision-ready", "settings", "stale-webhooks", "tiller", "tracing-provider", "version-skew", "webhook-trust",
+}
 
 func checkCommand(p *plugincmd.Plugin) *cobra.Command {
 	cmd := &cobra.Command{
@@ -22,21 +31,18 @@ Each check has a stable id. The exit code is 1 if a fatal one fails; a warning l
 		Args:    cobra.NoArgs, ValidArgsFunction: cobra.NoFileCompletions,
 	}
 	output, engine := term.OutputFlag(cmd), detectedEngineFlag(cmd)
-	skip := cmd.Flags().StringSlice("skip-check", nil, "leave out the check that has this `ID` (repeatable)")
-	timeout := cmd.Flags().Duration("timeout", kube.DefaultTimeout, "how long the checks may take")
-	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
-		ctx, cancel := context.WithTimeout(cmd.Context(), *timeout)
-		defer cancel()
+	var skip []string
+	p.SkipCheckFlag(cmd, &skip)
+	return plugincmd.RunWithTimeout(cmd, func(ctx context.Context, _ []string) error {
 		m, c, err := detect(ctx, p, engine)
 		if err != nil {
 			return err
 		}
-		results, err := m.Check(ctx, c, *skip)
+		results, err := m.Check(ctx, c, skip)
 		if err != nil {
 			return err
 		}
-		results = append(results, mesh.CheckAddons(ctx, c, p.Namespace(mesh.DefaultNamespace), *skip)...)
+		results = append(results, mesh.CheckAddons(ctx, c, p.Namespace(mesh.DefaultNamespace), skip)...)
 		return p.Checks(results, output.String())
-	}
-	return cmd
+	})
 }

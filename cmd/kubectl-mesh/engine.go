@@ -44,7 +44,7 @@ func addEngineFlags(cmd *cobra.Command) *engineFlags {
 	f.all.Var(&f.wait, "wait-for-resources-timeout", "operator: how long it waits for what it makes, such as 300 or 5m (default 300)")
 	f.all.StringSliceVar(&f.watch, "watch-namespaces", nil, `operator: the namespaces in which it looks for IstioOperators; "" means all (default istio-system)`)
 	for _, free := range []string{"resources", "wait-for-resources-timeout", "watch-namespaces"} {
-		complete(cmd, free, cobra.NoFileCompletions)
+		term.Complete(cmd, free, cobra.NoFileCompletions)
 	}
 	return f
 }

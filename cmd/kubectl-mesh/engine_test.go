@@ -3,16 +3,12 @@ package main
 import (
 	"context"
 	"net/http"
-	"net/http/httptest"
-	"net/http/httputil"
-	"net/url"
 	"os"
 	"os/exec"
 	"strings"
 	"testing"
 
 	"github.com/rogpeppe/go-internal/testscript"
-	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/clientcmd"
 
 	"github.com/clusterkit/clusterkit/kube"
@@ -128,17 +124,5 @@ func may(ts *testscript.TestScript, negated bool, args []string) {
 
 // hide PATH sets $OLDER to the address of the script's cluster, without the API at that path.
 func hide(ts *testscript.TestScript, _ bool, args []string) {
-	config, err := clientcmd.BuildConfigFromFlags("", ts.Getenv("KUBECONFIG"))
-	ts.Check(err)
-	transport, err := rest.TransportFor(config)
-	ts.Check(err)
-	target, err := url.Parse(config.Host)
-	ts.Check(err)
-	routes := http.NewServeMux()
-	routes.Handle("/", &httputil.ReverseProxy{Rewrite: func(r *httputil.ProxyRequest) { r.SetURL(target) }, Transport: transport})
-	routes.HandleFunc(args[0], http.NotFound)
-	routes.HandleFunc(args[0]+"/", http.NotFound)
-	server := httptest.NewServer(routes)
-	ts.Defer(server.Close)
-	ts.Setenv("OLDER", server.URL)
+	ts.Setenv("OLDER", intercept(ts, http.NotFound, args[0], args[0]+"/"))
 }

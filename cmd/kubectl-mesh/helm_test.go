@@ -42,6 +42,20 @@ func TestOfflineScripts(t *testing.T) {
 
 // pretend VERSION FILE writes a kubeconfig for the script's cluster, which then gives that as its version.
 func pretend(ts *testscript.TestScript, _ bool, args []string) {
+	address := intercept(ts, func(w http.ResponseWriter, _ *http.Request) {
+		_ = json.NewEncoder(w).Encode(version.Info{GitVersion: args[0]})
+	}, "/version")
+	text, err := clientcmd.Write(clientcmdapi.Config{
+		Clusters:       map[string]*clientcmdapi.Cluster{"pretend": {Server: address}},
+		Contexts:       map[string]*clientcmdapi.Context{"pretend": {Cluster: "pretend"}},
+		CurrentContext: "pretend",
+	})
+	ts.Check(err)
+	ts.Check(os.WriteFile(ts.MkAbs(args[1]), text, 0o600))
+}
+
+// intercept returns an address for the script's cluster at which answer serves these paths.
+func intercept(ts *testscript.TestScript, answer http.HandlerFunc, paths ...string) string {
 	config, err := clientcmd.BuildConfigFromFlags("", ts.Getenv("KUBECONFIG"))
 	ts.Check(err)
 	transport, err := rest.TransportFor(config)
@@ -50,16 +64,10 @@ func pretend(ts *testscript.TestScript, _ bool, args []string) {
 	ts.Check(err)
 	routes := http.NewServeMux()
 	routes.Handle("/", &httputil.ReverseProxy{Rewrite: func(r *httputil.ProxyRequest) { r.SetURL(target) }, Transport: transport})
-	routes.HandleFunc("/version", func(w http.ResponseWriter, _ *http.Request) {
-		_ = json.NewEncoder(w).Encode(version.Info{GitVersion: args[0]})
-	})
+	for _, path := range paths {
+		routes.Handle(path, answer)
+	}
 	server := httptest.NewServer(routes)
 	ts.Defer(server.Close)
-	text, err := clientcmd.Write(clientcmdapi.Config{
-		Clusters:       map[string]*clientcmdapi.Cluster{"pretend": {Server: server.URL}},
-		Contexts:       map[string]*clientcmdapi.Context{"pretend": {Cluster: "pretend"}},
-		CurrentContext: "pretend",
-	})
-	ts.Check(err)
-	ts.Check(os.WriteFile(ts.MkAbs(args[1]), text, 0o600))
+	return server.URL
 }

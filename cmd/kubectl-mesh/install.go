@@ -4,12 +4,10 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/clusterkit/clusterkit/cmd/internal/plugincmd"
-	"github.com/clusterkit/clusterkit/kube"
 )
 
 func installCommand(p *plugincmd.Plugin) *cobra.Command {
 	cmd := &cobra.Command{
-		Use:   "install",
 		Short: "Install or upgrade Istio",
 		Long: `Install or upgrade Istio's base, istiod and gateway charts, as Helm releases.
 
@@ -27,21 +25,12 @@ operator, or of Maistra's control plane, for which --timeout defaults to 24m.`,
   kubectl mesh install --revision canary --version 1.32.0
   kubectl mesh install --engine operator -f istiooperator.yaml
   kubectl mesh install --preset aks --aks-cluster-name prod --aks-cluster-rg prod-rg --la-workspace-name logs --la-workspace-rg ops-rg`,
-		Args: cobra.NoArgs, ValidArgsFunction: cobra.NoFileCompletions,
 	}
-	settings, write := addSettingsFlags(p, cmd), plugincmd.WriteFlags(cmd)
-	cmd.Flags().BoolVar(&write.Adopt, "adopt", false, "take over an existing install in place")
-	preset := addPresetFlags(cmd)
-	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
-		install, err := preset.installer(settings)
-		if err != nil {
-			return err
-		}
-		c, err := p.Connect(cmd.Context())
-		if err != nil {
-			return err
-		}
-		return p.Write(write, func(opts kube.Options) ([]kube.Change, error) { return install(cmd.Context(), c, opts) })
-	}
-	return cmd
+	return p.InstallCommand(cmd, addInstallerFlags(p, cmd))
+}
+
+// addInstallerFlags adds the flags that install and diff share. The result reads them.
+func addInstallerFlags(p *plugincmd.Plugin, cmd *cobra.Command) func() (plugincmd.Installer, error) {
+	settings, preset := addSettingsFlags(p, cmd), addPresetFlags(cmd)
+	return func() (plugincmd.Installer, error) { return preset.installer(settings) }
 }

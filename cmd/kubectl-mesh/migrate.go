@@ -26,25 +26,22 @@ pods of istiod and the gateways restart. Run it again to resume after any step.`
 		Args: cobra.NoArgs, ValidArgsFunction: cobra.NoFileCompletions,
 	}
 	var settings mesh.MigrationSettings
-	write, flags := plugincmd.WriteFlags(cmd), cmd.Flags()
+	write, flags := p.WriteFlags(cmd), cmd.Flags()
 	flags.Lookup("wait").Hidden = true // the steps are safe only in turn
 	flags.StringVar(&settings.Charts, "charts", "", "a folder of NAME-VERSION.tgz files, a repository URL or an oci:// reference (default: Istio's repository)")
 	flags.StringVar(&settings.Version, "version", "", "the version that runs, if the tag of istiod's image does not say")
 	files := flags.StringArrayP("filename", "f", nil, "a `file` with IstioOperators to translate in place of the cluster's, or Helm values by component; - reads stdin (repeatable)")
 	flags.StringArrayVar(&settings.Set, "set", nil, "a Helm value, as `COMPONENT.KEY=VALUE` (repeatable)")
 	yes := flags.BoolP("yes", "y", false, "do not ask")
-	complete(cmd, "charts", cobra.FixedCompletions(nil, cobra.ShellCompDirectiveFilterDirs))
-	complete(cmd, "filename", cobra.FixedCompletions([]string{"yaml", "yml", "json"}, cobra.ShellCompDirectiveFilterFileExt))
-	complete(cmd, "version", cobra.NoFileCompletions)
-	complete(cmd, "set", cobra.NoFileCompletions)
+	term.Complete(cmd, "charts", term.Folders)
+	term.Complete(cmd, "filename", term.YAMLFiles)
+	term.Complete(cmd, "version", cobra.NoFileCompletions)
+	term.Complete(cmd, "set", cobra.NoFileCompletions)
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		settings.Namespace = p.Namespace("")
-		var problems []error
-		for _, name := range *files {
-			file, err := readInput(p, name)
-			settings.Files, problems = append(settings.Files, file), append(problems, err)
-		}
-		if err := errors.Join(append(problems, settings.Validate())...); err != nil {
+		var unreadable error
+		settings.Files, unreadable = readFiles(*files)
+		if err := errors.Join(unreadable, settings.Validate()); err != nil {
 			return err
 		}
 		c, err := p.Connect(cmd.Context())
@@ -61,7 +58,7 @@ pods of istiod and the gateways restart. Run it again to resume after any step.`
 		}
 		for _, change := range migration.Changes {
 			// What is deleted is listed by name: an IstioOperator may hold tokens.
-			if change.Action != kube.Deleted && cmd.Flag("output").Value.String() != term.JSON {
+			if change.Action != kube.Deleted && !write.JSON() {
 				p.ShowDiff(change)
 			}
 		}

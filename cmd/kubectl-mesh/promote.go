@@ -1,10 +1,11 @@
 package main
 
 import (
+	"errors"
+
 	"github.com/spf13/cobra"
 
 	"github.com/clusterkit/clusterkit/cmd/internal/plugincmd"
-	"github.com/clusterkit/clusterkit/cmd/internal/term"
 	"github.com/clusterkit/clusterkit/kube"
 	"github.com/clusterkit/clusterkit/plugins/mesh"
 )
@@ -27,7 +28,7 @@ The istiod that was installed with no revision is called "default".`,
 			return p.Complete(mesh.Revisions)(cmd, args, prefix)
 		},
 	}
-	write := plugincmd.WriteFlags(cmd)
+	write := p.WriteFlags(cmd)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		c, err := p.Connect(cmd.Context())
 		if err != nil {
@@ -38,20 +39,15 @@ The istiod that was installed with no revision is called "default".`,
 			changes, restart, err = mesh.Promote(cmd.Context(), c, p.Namespace(""), args[0], opts)
 			return changes, err
 		}
-		if cmd.Flag("output").Value.String() == term.JSON {
-			report, stop := p.Progress()
-			opts := write.Options
-			opts.Progress = report
-			changes, err := promote(opts)
-			stop()
-			if err != nil {
+		if write.JSON() {
+			changes, err := p.Run(write.Options, promote)
+			if err != nil && len(changes) == 0 {
 				return err
 			}
-			return p.JSON(struct {
-				DryRun  bool           `json:"dryRun"`
-				Changes []kube.Change  `json:"changes"`
+			return errors.Join(err, p.JSON(struct {
+				plugincmd.Result
 				Restart []mesh.Proxies `json:"restart"`
-			}{opts.DryRun, changes, append([]mesh.Proxies{}, restart...)})
+			}{write.Result(changes), append([]mesh.Proxies{}, restart...)}))
 		}
 		if err := p.Write(write, promote); err != nil || len(restart) == 0 {
 			return err

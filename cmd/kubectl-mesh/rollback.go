@@ -21,7 +21,7 @@ that was added since is removed, which is asked about first. A repeat changes no
 		Example: "  kubectl mesh rollback --dry-run",
 		Args:    cobra.NoArgs, ValidArgsFunction: cobra.NoFileCompletions,
 	}
-	write := plugincmd.WriteFlags(cmd)
+	write := p.WriteFlags(cmd)
 	yes := cmd.Flags().BoolP("yes", "y", false, "do not ask before removing a release")
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		c, err := p.Connect(cmd.Context())

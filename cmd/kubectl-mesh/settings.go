@@ -2,13 +2,12 @@ package main
 
 import (
 	"errors"
-	"io"
-	"os"
 
 	"github.com/spf13/cobra"
 
 	"github.com/clusterkit/clusterkit/cmd/internal/plugincmd"
 	"github.com/clusterkit/clusterkit/cmd/internal/term"
+	"github.com/clusterkit/clusterkit/internal/varsfile"
 	"github.com/clusterkit/clusterkit/plugins/mesh"
 )
 
@@ -35,15 +34,15 @@ func addSettingsFlags(p *plugincmd.Plugin, cmd *cobra.Command) *settingsFlags {
 	flags.StringArrayVar(&f.Set, "set", nil, "a Helm value, as `COMPONENT.KEY=VALUE` (repeatable)")
 	flags.BoolVar(&f.ResetValues, "reset-values", false, "forget the values of earlier installs")
 	flags.StringVar(&f.Charts, "charts", "", "a folder of NAME-VERSION.tgz files, a repository URL or an oci:// reference (default: Istio's repository)")
-	complete(cmd, "gateway", words("ingress", "egress", "none"))
-	complete(cmd, "mtls", words("strict", "permissive"))
-	complete(cmd, "revision", p.Complete(mesh.Revisions))
-	complete(cmd, "charts", cobra.FixedCompletions(nil, cobra.ShellCompDirectiveFilterDirs))
-	complete(cmd, "filename", cobra.FixedCompletions([]string{"yaml", "yml", "json"}, cobra.ShellCompDirectiveFilterFileExt))
-	complete(cmd, "version", f.completeVersion)
-	complete(cmd, "set", completeComponent)
+	term.Complete(cmd, "gateway", term.Words("ingress", "egress", "none"))
+	term.Complete(cmd, "mtls", term.Words("strict", "permissive"))
+	term.Complete(cmd, "revision", p.Complete(mesh.Revisions))
+	term.Complete(cmd, "charts", term.Folders)
+	term.Complete(cmd, "filename", term.YAMLFiles)
+	term.Complete(cmd, "version", f.completeVersion)
+	term.Complete(cmd, "set", completeComponent)
 	for _, free := range []string{"hub", "tag"} {
-		complete(cmd, free, cobra.NoFileCompletions)
+		term.Complete(cmd, free, cobra.NoFileCompletions)
 	}
 	return f
 }
@@ -52,31 +51,16 @@ func addSettingsFlags(p *plugincmd.Plugin, cmd *cobra.Command) *settingsFlags {
 func (f *settingsFlags) mesh() (*mesh.Mesh, error) {
 	settings := f.Settings
 	settings.Namespace, settings.Profile = f.plugin.Namespace(""), f.profile.String()
-	var problems []error
-	for _, name := range f.files {
-		file, err := readInput(f.plugin, name)
-		settings.Files, problems = append(settings.Files, file), append(problems, err)
-	}
+	var unreadable error
+	settings.Files, unreadable = readFiles(f.files)
 	m, err := f.engine.mesh(settings)
-	return m, errors.Join(append(problems, err)...)
+	return m, errors.Join(unreadable, err)
 }
 
-func readInput(p *plugincmd.Plugin, name string) (file mesh.File, err error) {
-	if name == "-" {
-		file.Name = "stdin"
-		file.Data, err = io.ReadAll(p.In)
-	} else {
-		file.Name = name
-		file.Data, err = os.ReadFile(name)
+func readFiles(paths []string) ([]mesh.File, error) {
+	files, problems := make([]mesh.File, len(paths)), make([]error, len(paths))
+	for i, path := range paths {
+		files[i].Name, files[i].Data, problems[i] = varsfile.ReadInput(path)
 	}
-	return file, err
-}
-
-func complete(cmd *cobra.Command, flag string, with cobra.CompletionFunc) {
-	// This fails only for a flag that is missing or already has a function.
-	_ = cmd.RegisterFlagCompletionFunc(flag, with)
-}
-
-func words(choices ...string) cobra.CompletionFunc {
-	return cobra.FixedCompletions(choices, cobra.ShellCompDirectiveNoFileComp)
+	return files, errors.Join(problems...)
 }

@@ -25,11 +25,8 @@ func statusCommand(p *plugincmd.Plugin) *cobra.Command {
 		Args: cobra.NoArgs, ValidArgsFunction: cobra.NoFileCompletions,
 	}
 	output, engine := term.OutputFlag(cmd), detectedEngineFlag(cmd)
-	timeout := cmd.Flags().Duration("timeout", kube.DefaultTimeout, "how long reading the cluster may take")
 	everywhere := cmd.Flags().BoolP("all-namespaces", "A", false, "show the components of every mesh, not only of the one that -n names")
-	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
-		ctx, cancel := context.WithTimeout(cmd.Context(), *timeout)
-		defer cancel()
+	return plugincmd.RunWithTimeout(cmd, func(ctx context.Context, _ []string) error {
 		status, err := statusOf(ctx, p, p.Namespace(mesh.DefaultNamespace), engine.String())
 		if err == nil && *everywhere {
 			err = addOtherMeshes(ctx, p, status)
@@ -41,8 +38,7 @@ func statusCommand(p *plugincmd.Plugin) *cobra.Command {
 			return p.JSON(status)
 		}
 		return printStatus(p.Streams, status)
-	}
-	return cmd
+	})
 }
 
 func statusOf(ctx context.Context, p *plugincmd.Plugin, namespace, engine string) (*mesh.Status, error) {

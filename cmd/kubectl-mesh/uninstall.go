@@ -6,6 +6,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/clusterkit/clusterkit/cmd/internal/plugincmd"
+	"github.com/clusterkit/clusterkit/cmd/internal/term"
 	"github.com/clusterkit/clusterkit/kube"
 	"github.com/clusterkit/clusterkit/plugins/mesh"
 )
@@ -27,7 +28,7 @@ first, and the operator once it has finalised them.`,
 		Args: cobra.NoArgs, ValidArgsFunction: cobra.NoFileCompletions,
 	}
 	var removal mesh.Removal
-	write, flags := plugincmd.WriteFlags(cmd), cmd.Flags()
+	write, flags := p.WriteFlags(cmd), cmd.Flags()
 	flags.StringVar(&removal.Revision, "revision", "", "remove only this revision")
 	flags.StringVar(&removal.Release, "release", "", "remove only this gateway or node agent")
 	flags.BoolVar(&write.DeleteData, "purge", false, "also remove the CRDs, with all their objects")
@@ -35,8 +36,8 @@ first, and the operator once it has finalised them.`,
 	engine := detectedEngineFlag(cmd)
 	yes := flags.BoolP("yes", "y", false, "do not ask")
 	cmd.MarkFlagsMutuallyExclusive("revision", "release")
-	complete(cmd, "revision", p.Complete(mesh.Revisions))
-	complete(cmd, "release", p.Complete(func(ctx context.Context, c *kube.Cluster) ([]string, error) {
+	term.Complete(cmd, "revision", p.Complete(mesh.Revisions))
+	term.Complete(cmd, "release", p.Complete(func(ctx context.Context, c *kube.Cluster) ([]string, error) {
 		return mesh.Releases(ctx, c, p.Namespace(""))
 	}))
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {

@@ -30,12 +30,12 @@ type File struct {
 	documents []*node
 }
 
-// Read parses YAML or JSON files. The error names every one that is unreadable.
+// Read parses YAML or JSON files, where "-" is standard input. The error names every one that is unreadable.
 func Read(paths ...string) ([]File, error) {
 	var files []File
 	var errs []error
 	for _, path := range paths {
-		text, err := ReadText(path)
+		path, text, err := ReadInput(path)
 		if err != nil {
 			errs = append(errs, err)
 			continue
@@ -49,12 +49,29 @@ func Read(paths ...string) ([]File, error) {
 	return files, nil
 }
 
+// ReadInput is ReadText for a -f flag, where "-" is standard input. name is what messages call it.
+func ReadInput(path string) (name string, text []byte, err error) {
+	if path != "-" {
+		text, err = ReadText(path)
+		return path, text, err
+	}
+	const stdin = "stdin"
+	if text, err = readAll(stdin, os.Stdin); err == nil {
+		text, err = asUTF8(stdin, text)
+	}
+	return stdin, text, err
+}
+
 // ReadText returns a file of at most 1 MiB as UTF-8 with no byte order mark.
 func ReadText(path string) ([]byte, error) {
 	data, err := ReadBytes(path)
 	if err != nil {
 		return nil, err
 	}
+	return asUTF8(path, data)
+}
+
+func asUTF8(path string, data []byte) ([]byte, error) {
 	text, _, err := transform.Bytes(unicode.BOMOverride(transform.Nop), data)
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", path, err)
@@ -69,7 +86,11 @@ func ReadBytes(path string) ([]byte, error) {
 		return nil, err
 	}
 	defer f.Close()
-	data, err := io.ReadAll(io.LimitReader(f, maxFileSize+1))
+	return readAll(path, f)
+}
+
+func readAll(path string, r io.Reader) ([]byte, error) {
+	data, err := io.ReadAll(io.LimitReader(r, maxFileSize+1))
 	if err != nil {
 		return nil, err
 	}

@@ -3,7 +3,6 @@ package broker
 import (
 	"errors"
 	"fmt"
-	"io"
 	"slices"
 	"strings"
 
@@ -25,9 +24,8 @@ type Input struct {
 	// Assignments are NAME=VALUE.
 	Assignments []string
 	Flags       []Flag
-	// PasswordFile holds the registry's password. "-" is Stdin.
+	// PasswordFile holds the registry's password. Here and in Files, "-" is standard input.
 	PasswordFile string
-	Stdin        io.Reader
 	// Register is nil to register the broker only if the cluster has Service Catalog.
 	Register *bool
 }
@@ -87,18 +85,10 @@ func setPassword(vars *varsfile.Set, in Input) error {
 			return errors.New("other users can read a password on the command line; use --registry-password-file")
 		}
 	}
-	var text []byte
-	var err error
-	switch in.PasswordFile {
-	case "":
+	if in.PasswordFile == "" {
 		return nil
-	case "-":
-		const plenty = 1 << 20
-		text, err = io.ReadAll(io.LimitReader(in.Stdin, plenty))
-		text = []byte(strings.TrimPrefix(string(text), "\ufeff"))
-	default:
-		text, err = varsfile.ReadText(in.PasswordFile)
 	}
+	_, text, err := varsfile.ReadInput(in.PasswordFile)
 	if err != nil {
 		return fmt.Errorf("--registry-password-file: %w", err)
 	}

@@ -230,17 +230,38 @@ func TestFilesAsPeopleSaveThem(t *testing.T) {
 	}
 }
 
+func setStdin(t *testing.T, text string) {
+	t.Helper()
+	saved, err := os.Open(file(t, text).Files[0])
+	if err != nil {
+		t.Fatal(err)
+	}
+	original := os.Stdin
+	os.Stdin = saved
+	t.Cleanup(func() { os.Stdin, _ = original, saved.Close() })
+}
+
+func TestVariablesFromStdin(t *testing.T) {
+	in := broker.Input{Files: []string{"-"}}
+	setStdin(t, "\ufeff@registry_tag: 3.10\r\n")
+	contains(t, render(t, in, kube.Kubernetes).config(t), `"tag":"3.10"`)
+	setStdin(t, "# storage\n@storage: tape\n")
+	if _, err := broker.Load(in); err == nil || !strings.Contains(err.Error(), "stdin:2") {
+		t.Errorf("got %v", err)
+	}
+}
+
 func TestPasswordFromStdin(t *testing.T) {
 	in := broker.Input{Assignments: []string{role + "registry_user=ann"}, PasswordFile: "-"}
 	for _, text := range []string{" {{ p }} ", " {{ p }} \n", "\ufeff {{ p }} \r\n"} {
-		in.Stdin = strings.NewReader(text)
+		setStdin(t, text)
 		got := render(t, in, kube.Kubernetes).at("Secret/asb-registry-auth", "data", "password")
 		if want := strconv.Quote(base64.StdEncoding.EncodeToString([]byte(" {{ p }} "))); got != want {
 			t.Errorf("%q: got %s, want %s", text, got, want)
 		}
 	}
 	for _, text := range []string{"", "\n", "one\ntwo\n"} {
-		in.Stdin = strings.NewReader(text)
+		setStdin(t, text)
 		if _, err := broker.Load(in); err == nil || !strings.Contains(err.Error(), "exactly one line") {
 			t.Errorf("%q: got %v", text, err)
 		}

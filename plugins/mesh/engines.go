@@ -138,7 +138,7 @@ func (e inCluster) Manifest(ctx context.Context, opts kube.Options) ([]kube.Obje
 
 func (e inCluster) Install(ctx context.Context, c *kube.Cluster, opts kube.Options) ([]kube.Change, error) {
 	opts.Report(kube.Warning, "retired", e.Retirement)
-	reading, cancel := context.WithTimeout(ctx, cmp.Or(opts.Timeout, kube.DefaultTimeout))
+	reading, cancel := opts.WithDeadline(ctx)
 	defer cancel()
 	in, err := e.Find(reading, c)
 	if err != nil {
@@ -158,7 +158,7 @@ func (e inCluster) Uninstall(ctx context.Context, c *kube.Cluster, removal Remov
 	if opts.DeleteData {
 		opts.Report(kube.Warning, "--purge", "has no effect on this engine, whose CRDs go once they have no objects")
 	}
-	reading, cancel := context.WithTimeout(ctx, cmp.Or(opts.Timeout, kube.DefaultTimeout))
+	reading, cancel := opts.WithDeadline(ctx)
 	defer cancel()
 	in, err := e.Find(reading, c)
 	if err != nil {

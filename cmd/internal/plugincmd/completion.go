@@ -15,6 +15,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/clusterkit/clusterkit/cmd/internal/term"
 	"github.com/clusterkit/clusterkit/kube"
 )
 
@@ -36,8 +37,7 @@ func (p *Plugin) Complete(list func(context.Context, *kube.Cluster) ([]string, e
 }
 
 func (p *Plugin) completeKubectlFlags() {
-	// Registering fails only for a flag that is missing or already has a function.
-	_ = p.Root.RegisterFlagCompletionFunc("namespace", p.Complete(func(ctx context.Context, c *kube.Cluster) ([]string, error) {
+	term.Complete(p.Root, "namespace", p.Complete(func(ctx context.Context, c *kube.Cluster) ([]string, error) {
 		namespaces, err := c.List(ctx, "v1", "Namespace", "", "")
 		var names []string
 		for _, namespace := range namespaces {
@@ -45,7 +45,7 @@ func (p *Plugin) completeKubectlFlags() {
 		}
 		return names, err
 	}))
-	_ = p.Root.RegisterFlagCompletionFunc("context", func(*cobra.Command, []string, string) ([]string, cobra.ShellCompDirective) {
+	term.Complete(p.Root, "context", func(*cobra.Command, []string, string) ([]string, cobra.ShellCompDirective) {
 		raw, _ := p.config.ToRawKubeConfigLoader().RawConfig() // an unreadable file has no contexts
 		return slices.Sorted(maps.Keys(raw.Contexts)), cobra.ShellCompDirectiveNoFileComp
 	})
@@ -63,7 +63,7 @@ kubectl's own completion is set up.`, p.name),
 		RunE: func(*cobra.Command, []string) error { return p.installShim(dir) },
 	}
 	install.Flags().StringVar(&dir, "dir", "", "folder on your PATH to write to (default: the one that holds this plugin)")
-	_ = install.MarkFlagDirname("dir") // fails only for a missing flag
+	term.Complete(install, "dir", term.Folders)
 	cmd := &cobra.Command{
 		Use: "completion", Short: "Set up tab completion", Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error { return cmd.Help() },

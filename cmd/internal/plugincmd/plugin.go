@@ -5,6 +5,7 @@ package plugincmd
 import (
 	"cmp"
 	"context"
+	"slices"
 	"sync"
 	"time"
 
@@ -23,16 +24,20 @@ type Plugin struct {
 	Root *cobra.Command
 
 	name    string
+	checks  []string
 	config  *genericclioptions.ConfigFlags
 	cluster *kube.Cluster
 	warned  sync.Map
 }
 
-// New returns the plugin that kubectl runs as "kubectl NAME".
-func New(streams term.Streams, name, short, long string) *Plugin {
+// sharedChecks are the ids of the checks that package kube adds to every plugin's.
+var sharedChecks = []string{"objects-accepted", "ownership", "permissions"}
+
+// New returns the plugin that kubectl runs as "kubectl NAME". checks are the ids of its own checks.
+func New(streams term.Streams, name string, checks []string, short, long string) *Plugin {
 	// client-go logs what it also returns, and would tear the progress display.
 	klog.SetLogger(logr.Discard())
-	p := &Plugin{Streams: streams, name: name, config: genericclioptions.NewConfigFlags(true)}
+	p := &Plugin{Streams: streams, name: name, checks: slices.Sorted(slices.Values(slices.Concat(checks, sharedChecks))), config: genericclioptions.NewConfigFlags(true)}
 	p.Root = &cobra.Command{
 		Use: "kubectl-" + name, Short: short, Long: long,
 		Annotations: map[string]string{cobra.CommandDisplayNameAnnotation: "kubectl " + name},

@@ -9,6 +9,7 @@ import (
 	"github.com/rogpeppe/go-internal/testscript"
 	"github.com/spf13/cobra"
 
+	"github.com/clusterkit/clusterkit/cmd/internal/reference"
 	"github.com/clusterkit/clusterkit/cmd/internal/term"
 	"github.com/clusterkit/clusterkit/kube"
 	"github.com/clusterkit/clusterkit/kube/kubetest"
@@ -25,6 +26,8 @@ func TestScripts(t *testing.T) {
 	kubetest.RunScripts(t, kubetest.Current, testscript.Params{Dir: "testdata"})
 }
 
+func TestEverySharedCheckCanBeNamed(t *testing.T) { reference.CheckIDs(t, sharedChecks, "kube/*.go") }
+
 func TestWindowsShim(t *testing.T) {
 	if name, script := shim("mesh", "windows"); name != "kubectl_complete-mesh.bat" || script != "@kubectl-mesh __complete %*\r\n" {
 		t.Errorf("%s holds %q", name, script)
@@ -33,27 +36,27 @@ func TestWindowsShim(t *testing.T) {
 
 // sample is a plugin that installs the objects in objects.yaml.
 func sample(s term.Streams) *cobra.Command {
-	p := New(s, "sample", "A sample", "")
+	p := New(s, "sample", []string{"serious"}, "A sample", "")
 	type verb func(*kube.Cluster, context.Context, kube.Workload, kube.Options) ([]kube.Change, error)
-	action := func(cmd *cobra.Command, do verb) Action {
-		return func(opts kube.Options) ([]kube.Change, error) {
+	prepare := func(do verb) func() (Installer, error) {
+		return func() (Installer, error) {
 			text, readErr := os.ReadFile("objects.yaml")
 			objects, parseErr := kube.Parse(text)
-			c, err := p.Connect(cmd.Context())
-			if err := errors.Join(readErr, parseErr, err); err != nil {
-				return nil, err
-			}
-			return do(c, cmd.Context(), kube.Workload{Name: "sample", Namespace: p.Namespace("default"), Stages: []kube.Stage{{Name: "all", Objects: objects}}}, opts)
+			w := kube.Workload{Name: "sample", Namespace: p.Namespace("default"), Stages: []kube.Stage{{Name: "all", Objects: objects}}}
+			return func(ctx context.Context, c *kube.Cluster, opts kube.Options) ([]kube.Change, error) {
+				return do(c, ctx, w, opts)
+			}, errors.Join(readErr, parseErr)
 		}
 	}
-	install, uninstall, check := &cobra.Command{Use: "install"}, &cobra.Command{Use: "uninstall"}, &cobra.Command{Use: "check"}
-	installFlags, uninstallFlags, output := WriteFlags(install), WriteFlags(uninstall), term.OutputFlag(check)
+	uninstall, check := &cobra.Command{Use: "uninstall"}, &cobra.Command{Use: "check"}
+	uninstallFlags, output := p.WriteFlags(uninstall), term.OutputFlag(check)
 	yes := uninstall.Flags().Bool("yes", false, "")
-	install.RunE = func(cmd *cobra.Command, _ []string) error {
-		return p.Write(installFlags, action(cmd, (*kube.Cluster).Install))
-	}
 	uninstall.RunE = func(cmd *cobra.Command, _ []string) error {
-		return p.Remove(cmd.Context(), uninstallFlags, *yes, "Sure?", action(cmd, (*kube.Cluster).Uninstall))
+		remove, err := p.connected(cmd.Context(), prepare((*kube.Cluster).Uninstall))
+		if err != nil {
+			return err
+		}
+		return p.Remove(cmd.Context(), uninstallFlags, *yes, "Sure?", remove)
 	}
 	check.RunE = func(cmd *cobra.Command, args []string) error {
 		broken := func(context.Context) error { return errors.New("first\nsecond") }
@@ -63,8 +66,7 @@ func sample(s term.Streams) *cobra.Command {
 			{ID: "serious", Severity: kube.Fatal, Summary: "it works", Remedy: "mend it", Run: broken},
 		}, args), output.String())
 	}
-	p.Root.AddCommand(install, uninstall, check, DiffCommand(&cobra.Command{Use: "diff", Args: cobra.NoArgs, RunE: func(cmd *cobra.Command, _ []string) error {
-		return p.Diff(cmd, action(cmd, (*kube.Cluster).Install))
-	}}))
+	install := prepare((*kube.Cluster).Install)
+	p.Root.AddCommand(p.InstallCommand(&cobra.Command{}, install), p.DiffCommand(&cobra.Command{}, install), uninstall, check)
 	return p.Root
 }

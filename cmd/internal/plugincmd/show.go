@@ -1,6 +1,7 @@
 package plugincmd
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"strings"
@@ -24,27 +25,32 @@ func diffFailure(err error) error {
 	return &term.ExitError{Code: exitDiffFailed, Err: err}
 }
 
-// DiffCommand adds --skip-check to cmd, and makes all its errors exit with 2, since 1 means "differs".
-func DiffCommand(cmd *cobra.Command) *cobra.Command {
-	skipCheckFlag(cmd, new([]string))
+// DiffCommand makes cmd the diff command, which prints what a dry run of install would change.
+// It exits as kubectl diff does: 0 for no difference, 1 for some, and 2 for an error.
+func (p *Plugin) DiffCommand(cmd *cobra.Command, prepare func() (Installer, error)) *cobra.Command {
+	cmd.Use, cmd.Short, cmd.ValidArgsFunction = "diff", "Show what install would change", cobra.NoFileCompletions
+	cmd.Long = `Show what install, with the same flags, would change. Secrets are masked.
+
+As with kubectl diff, the exit code is 0 for no difference, 1 for some, and 2 for an error.`
+	opts := kube.Options{DryRun: true}
+	p.SkipCheckFlag(cmd, &opts.SkipChecks)
+	cmd.Flags().BoolVar(&opts.Adopt, "adopt", false, "show what install --adopt would change")
 	cmd.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error {
 		return diffFailure(fmt.Errorf("%w; see '%s --help'", err, cmd.CommandPath()))
 	})
-	for _, step := range []*func(*cobra.Command, []string) error{(*func(*cobra.Command, []string) error)(&cmd.Args), &cmd.PreRunE, &cmd.RunE} {
-		if inner := *step; inner != nil {
-			*step = func(cmd *cobra.Command, args []string) error { return diffFailure(inner(cmd, args)) }
-		}
-	}
+	cmd.Args = func(cmd *cobra.Command, args []string) error { return diffFailure(cobra.NoArgs(cmd, args)) }
+	cmd.RunE = func(cmd *cobra.Command, _ []string) error { return diffFailure(p.diff(cmd.Context(), opts, prepare)) }
 	return cmd
 }
 
-// Diff prints what a dry run of act would change. It exits as kubectl diff
-// does: 0 for no difference, 1 for some, and 2 for an error.
-func (p *Plugin) Diff(cmd *cobra.Command, act Action) error {
-	skip, _ := cmd.Flags().GetStringSlice("skip-check") // none, without the flag
-	changes, err := p.run(kube.Options{DryRun: true, SkipChecks: skip}, act)
+func (p *Plugin) diff(ctx context.Context, opts kube.Options, prepare func() (Installer, error)) error {
+	install, err := p.connected(ctx, prepare)
 	if err != nil {
-		return diffFailure(err)
+		return err
+	}
+	changes, err := p.Run(opts, install)
+	if err != nil {
+		return err
 	}
 	for _, change := range changes {
 		if p.ShowDiff(change) {

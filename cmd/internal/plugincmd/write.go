@@ -16,6 +16,34 @@ import (
 // Action is a change to the cluster that honours its options.
 type Action = func(kube.Options) ([]kube.Change, error)
 
+// Installer is an Action that has yet to be given its cluster.
+type Installer = func(context.Context, *kube.Cluster, kube.Options) ([]kube.Change, error)
+
+// connected reads the input with prepare, and only then reaches the cluster.
+func (p *Plugin) connected(ctx context.Context, prepare func() (Installer, error)) (Action, error) {
+	install, err := prepare()
+	if err != nil {
+		return nil, err
+	}
+	c, err := p.Connect(ctx)
+	return func(opts kube.Options) ([]kube.Change, error) { return install(ctx, c, opts) }, err
+}
+
+// InstallCommand makes cmd the install command, with --adopt and the flags of WriteFlags.
+func (p *Plugin) InstallCommand(cmd *cobra.Command, prepare func() (Installer, error)) *cobra.Command {
+	cmd.Use, cmd.Args, cmd.ValidArgsFunction = "install", cobra.NoArgs, cobra.NoFileCompletions
+	write := p.WriteFlags(cmd)
+	cmd.Flags().BoolVar(&write.Adopt, "adopt", false, "take over what another tool installed, in place")
+	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
+		install, err := p.connected(cmd.Context(), prepare)
+		if err != nil {
+			return err
+		}
+		return p.Write(write, install)
+	}
+	return cmd
+}
+
 // Flags are the flags of a command that changes the cluster.
 type Flags struct {
 	kube.Options
@@ -23,18 +51,34 @@ type Flags struct {
 }
 
 // WriteFlags adds --timeout, --wait, --dry-run, --skip-check and -o.
-func WriteFlags(cmd *cobra.Command) *Flags {
-	f := &Flags{output: term.OutputFlag(cmd)}
+func (p *Plugin) WriteFlags(cmd *cobra.Command) *Flags {
+	f := &Flags{Options: kube.Options{Timeout: kube.DefaultTimeout}, output: term.OutputFlag(cmd)}
 	flags := cmd.Flags()
-	flags.DurationVar(&f.Timeout, "timeout", kube.DefaultTimeout, "how long the whole change may take")
+	term.TimeoutFlag(cmd, &f.Timeout)
 	flags.VarPF(negated{&f.NoWait}, "wait", "", "wait for each step to take effect").NoOptDefVal = "true"
 	flags.BoolVar(&f.DryRun, "dry-run", false, "show what would change, and change nothing")
-	skipCheckFlag(cmd, &f.SkipChecks)
+	p.SkipCheckFlag(cmd, &f.SkipChecks)
 	return f
 }
 
-func skipCheckFlag(cmd *cobra.Command, ids *[]string) {
-	cmd.Flags().StringSliceVar(ids, "skip-check", nil, "go ahead without the check that has this `ID` (repeatable)")
+// JSON reports whether -o asks for JSON.
+func (f *Flags) JSON() bool { return f.output.String() == term.JSON }
+
+// SkipCheckFlag adds --skip-check.
+func (p *Plugin) SkipCheckFlag(cmd *cobra.Command, ids *[]string) {
+	term.SkipCheckFlag(cmd, ids, p.checks)
+}
+
+// RunWithTimeout adds --timeout to cmd, and makes run its action.
+func RunWithTimeout(cmd *cobra.Command, run func(ctx context.Context, args []string) error) *cobra.Command {
+	opts := kube.Options{Timeout: kube.DefaultTimeout}
+	term.TimeoutFlag(cmd, &opts.Timeout)
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		ctx, cancel := opts.WithDeadline(cmd.Context())
+		defer cancel()
+		return run(ctx, args)
+	}
+	return cmd
 }
 
 // negated is a boolean flag that stores its opposite.
@@ -74,27 +118,33 @@ func (p *Plugin) Progress() (report func(kube.Event), stop func()) {
 	}, display.Close
 }
 
-func (p *Plugin) run(opts kube.Options, act Action) ([]kube.Change, error) {
+// Run runs act with a progress display.
+func (p *Plugin) Run(opts kube.Options, act Action) ([]kube.Change, error) {
 	report, stop := p.Progress()
 	defer stop()
 	opts.Progress = report
 	return act(opts)
 }
 
+// Result is the JSON form of what a command changed.
+type Result struct {
+	DryRun  bool          `json:"dryRun"`
+	Changes []kube.Change `json:"changes"`
+}
+
+// Result returns the JSON form of changes.
+func (f *Flags) Result(changes []kube.Change) Result {
+	return Result{f.DryRun, append([]kube.Change{}, changes...)}
+}
+
 // Write runs act with a progress display, and prints what it changed, even if it then failed.
 func (p *Plugin) Write(f *Flags, act Action) error {
-	if f.Timeout <= 0 {
-		return fmt.Errorf("--timeout must be positive, not %s", f.Timeout)
-	}
-	changes, err := p.run(f.Options, act)
+	changes, err := p.Run(f.Options, act)
 	if err != nil && len(changes) == 0 {
 		return err
 	}
-	if f.output.String() == term.JSON {
-		return errors.Join(err, p.JSON(struct {
-			DryRun  bool          `json:"dryRun"`
-			Changes []kube.Change `json:"changes"`
-		}{f.DryRun, append([]kube.Change{}, changes...)}))
+	if f.JSON() {
+		return errors.Join(err, p.JSON(f.Result(changes)))
 	}
 	for _, line := range describe(changes) {
 		p.Printf("%s\n", line)
@@ -131,7 +181,7 @@ func (p *Plugin) Remove(ctx context.Context, f *Flags, yes bool, question string
 	}
 	preview := f.Options
 	preview.DryRun = true
-	changes, err := p.run(preview, act)
+	changes, err := p.Run(preview, act)
 	if err != nil {
 		return err
 	}

@@ -1,4 +1,4 @@
-// Package reference keeps a program's page in docs/ equal to its help. Only tests import it.
+// Package reference keeps docs/ equal to a program's help and checks. Only tests import it.
 package reference
 
 import (
@@ -19,7 +19,7 @@ const (
 )
 
 // Check fails if the program's page is stale, or rewrites it if UPDATE_DOCS is
-// set. It is for tests in the program's own folder.
+// set.
 func Check(t *testing.T, newRoot func(term.Streams) *cobra.Command) {
 	t.Helper()
 	// Defaults that come from the environment must read the same everywhere.
@@ -27,7 +27,7 @@ func Check(t *testing.T, newRoot func(term.Streams) *cobra.Command) {
 	t.Setenv("KUBECACHEDIR", "")
 	root := newRoot(term.Streams{})
 	page := filepath.Join(folder, root.Name()+".md")
-	path, want := filepath.Join("..", "..", page), render(root)
+	path, want := filepath.Join(moduleRoot(t), page), render(root)
 	if os.Getenv("UPDATE_DOCS") != "" {
 		if err := os.WriteFile(path, []byte(want), 0o644); err != nil {
 			t.Fatal(err)

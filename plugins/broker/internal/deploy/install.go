@@ -70,7 +70,7 @@ func Manifest(ctx context.Context, req Request, platform kube.Platform) ([]kube.
 }
 
 func prepare(ctx context.Context, c *kube.Cluster, req Request, opts kube.Options) (*rollout, []kube.Check, error) {
-	ctx, cancel := deadline(ctx, opts)
+	ctx, cancel := opts.WithDeadline(ctx)
 	defer cancel()
 	s, err := survey(ctx, c, req.Namespace)
 	if err != nil {
@@ -82,13 +82,6 @@ func prepare(ctx context.Context, c *kube.Cluster, req Request, opts kube.Option
 		return nil, nil, err
 	}
 	return r, r.checks(req.Register), nil
-}
-
-func deadline(ctx context.Context, opts kube.Options) (context.Context, context.CancelFunc) {
-	if opts.Timeout == 0 {
-		opts.Timeout = kube.DefaultTimeout
-	}
-	return context.WithTimeoutCause(ctx, opts.Timeout, fmt.Errorf("timed out after %s", opts.Timeout))
 }
 
 // wanted joins a request with what must be kept of the live installation.

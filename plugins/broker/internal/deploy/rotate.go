@@ -46,7 +46,7 @@ func RotateCerts(ctx context.Context, c *kube.Cluster, namespace string, supplie
 	if opts.NoWait {
 		return nil, errors.New("a rotation is safe only if each step waits for the pods; leave out --wait=false")
 	}
-	ctx, cancel := deadline(ctx, opts)
+	ctx, cancel := opts.WithDeadline(ctx)
 	defer cancel()
 	s, spec, err := surveyInstalled(ctx, c, namespace)
 	if err != nil {

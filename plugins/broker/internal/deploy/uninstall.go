@@ -15,7 +15,7 @@ import (
 // Uninstall removes the broker: its registration first, then its stages
 // backwards. Unless force is set, it refuses while there are instances.
 func Uninstall(ctx context.Context, c *kube.Cluster, namespace string, force bool, opts kube.Options) ([]kube.Change, error) {
-	ctx, cancel := deadline(ctx, opts)
+	ctx, cancel := opts.WithDeadline(ctx)
 	defer cancel()
 	s, err := survey(ctx, c, namespace)
 	if err != nil {

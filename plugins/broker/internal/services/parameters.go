@@ -39,7 +39,7 @@ func ReadParameters(file string, pairs []string) (Parameters, error) {
 }
 
 func (p Parameters) readFile(path string) error {
-	text, err := varsfile.ReadText(path)
+	path, text, err := varsfile.ReadInput(path)
 	if err != nil {
 		return err
 	}

@@ -9,6 +9,7 @@ import (
 	"strings"
 	"sync"
 
+	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/clusterkit/clusterkit/kube"
@@ -33,6 +34,8 @@ var (
 	}
 )
 
+const receiptName = "aks-diagnostics-receipt"
+
 var diagnostics = addon{
 	name: "aks-diagnostics", summary: "sends the AKS control plane's logs to Log Analytics", system: true,
 	settings: []Setting{aksCluster, aksGroup, workspace, workspaceGroup, subscription, azureCloud},
@@ -41,7 +44,7 @@ var diagnostics = addon{
 			return kube.Workload{}, err
 		}
 		d := newDiagnosticSetting(s)
-		return kube.Workload{Stages: d.stages(), Checks: []kube.Check{{
+		return kube.Workload{Stages: append(d.stages(), d.receipt(s)), Checks: []kube.Check{{
 			ID: "aks-diagnostics", Severity: kube.Fatal, Run: d.check,
 			Summary: "Azure has the cluster and the workspace, and nobody else's " + azure.SettingName,
 		}}}, nil
@@ -113,6 +116,12 @@ func newDiagnosticSetting(s site) diagnosticSetting {
 
 func (d diagnosticSetting) stages() []kube.Stage {
 	return []kube.Stage{{Name: "aks-diagnostics", Release: d}}
+}
+
+// receipt is written once Azure has taken the setting, so that the cluster alone can tell whether it did.
+func (d diagnosticSetting) receipt(s site) kube.Stage {
+	receipt := &corev1.ConfigMap{ObjectMeta: s.meta(receiptName), Data: map[string]string{"cluster": d.cluster, "workspace": d.workspace}}
+	return kube.Stage{Name: "aks-diagnostics receipt", Objects: []kube.Object{kube.Typed(receipt)}}
 }
 
 func (d diagnosticSetting) read(ctx context.Context) (*azure.Client, *azure.Setting, error) {

@@ -1,7 +1,6 @@
 package addons
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -33,7 +32,7 @@ type site struct {
 
 // Install installs or updates add-ons, once all of them have passed their checks.
 func Install(ctx context.Context, c *kube.Cluster, request Request, opts kube.Options) ([]kube.Change, error) {
-	ctx, cancel := within(ctx, opts)
+	ctx, cancel := opts.WithDeadline(ctx)
 	defer cancel()
 	r := run{Cluster: c, Request: request, opts: opts}
 	workloads, err := r.prepare(ctx)
@@ -47,7 +46,7 @@ func Install(ctx context.Context, c *kube.Cluster, request Request, opts kube.Op
 func InstallAfter(ctx context.Context, c *kube.Cluster, request Request, opts kube.Options,
 	mesh func(context.Context, *kube.Cluster, kube.Options) ([]kube.Change, error),
 ) ([]kube.Change, error) {
-	ctx, cancel := within(ctx, opts)
+	ctx, cancel := opts.WithDeadline(ctx)
 	defer cancel()
 	r := run{Cluster: c, Request: request, opts: opts, withMesh: true}
 	workloads, err := r.prepare(ctx)
@@ -66,7 +65,7 @@ func InstallAfter(ctx context.Context, c *kube.Cluster, request Request, opts ku
 
 // Uninstall removes add-ons, in the reverse of their order.
 func Uninstall(ctx context.Context, c *kube.Cluster, request Request, opts kube.Options) ([]kube.Change, error) {
-	ctx, cancel := within(ctx, opts)
+	ctx, cancel := opts.WithDeadline(ctx)
 	defer cancel()
 	workloads, err := run{Cluster: c, Request: request, opts: opts}.each(ctx, func(a addon, s site) (kube.Workload, error) {
 		if a.outside == nil {
@@ -85,12 +84,6 @@ func Uninstall(ctx context.Context, c *kube.Cluster, request Request, opts kube.
 		}
 	}
 	return changes, nil
-}
-
-// within makes the timeout cover all the add-ons, not each.
-func within(ctx context.Context, opts kube.Options) (context.Context, context.CancelFunc) {
-	timeout := cmp.Or(opts.Timeout, kube.DefaultTimeout)
-	return context.WithTimeoutCause(ctx, timeout, fmt.Errorf("timed out after %s", timeout))
 }
 
 // each builds a workload for every add-on that the request names. One that cannot be built is left out, and is in the error.

@@ -5,6 +5,7 @@ import (
 	"fmt"
 
 	"github.com/clusterkit/clusterkit/kube"
+	"github.com/clusterkit/clusterkit/plugins/mesh/internal/azure"
 )
 
 // State is what a cluster has of an add-on.
@@ -45,7 +46,9 @@ func problems(ctx context.Context, c *kube.Cluster, refs []kube.Ref) ([]string, 
 	statuses, err := c.Status(ctx, objects)
 	var found []string
 	for _, status := range statuses {
-		if !status.Ready {
+		if !status.Ready && status.Name == receiptName {
+			found = append(found, "Azure has not confirmed "+azure.SettingName+"; install the add-on again")
+		} else if !status.Ready {
 			found = append(found, fmt.Sprintf("%s: %s", status.Ref, status.Message))
 		}
 	}

@@ -43,7 +43,7 @@ func (e *Engine) Namespace() string { return e.request.Namespace }
 
 // Manifest renders a first install, with no cluster.
 func (e *Engine) Manifest(ctx context.Context, opts kube.Options) ([]kube.Object, error) {
-	ctx, cancel := bounded(ctx, opts)
+	ctx, cancel := opts.WithDeadline(ctx)
 	defer cancel()
 	l := newLayout(e.request, &site{namespace: e.request.Namespace})
 	if err := e.resolve(ctx, l, opts); err != nil {
@@ -84,7 +84,7 @@ type installation struct {
 }
 
 func (e *Engine) prepare(ctx context.Context, c *kube.Cluster, opts kube.Options) (*installation, error) {
-	ctx, cancel := bounded(ctx, opts)
+	ctx, cancel := opts.WithDeadline(ctx)
 	defer cancel()
 	s, err := visit(ctx, c, e.request.Namespace, opts.Adopt)
 	if err != nil {
@@ -138,7 +138,7 @@ func (s *site) install(ctx context.Context, w kube.Workload, releases []*release
 	if !opts.NoWait {
 		w.Needs = append(w.Needs, kube.Permission{Verb: "create", Resource: "pods", Namespace: s.live.ProbeNamespace(s.namespace)})
 	}
-	w.Checks = append(w.Checks, s.idle())
+	w.Checks = append(w.Checks, s.idle(), s.store.Accepted(releases))
 	// Releases and the policy do their own adopting. A namespace that was there before is never taken.
 	opts.Adopt = false
 	return s.store.Change(ctx, opts, func(ctx context.Context) ([]kube.Change, error) { return s.cluster.Install(ctx, w, opts) })

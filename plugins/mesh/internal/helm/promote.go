@@ -15,7 +15,7 @@ import (
 
 // Promote gives a revision the default tag and validation. It restarts nothing, and returns what needs a restart.
 func Promote(ctx context.Context, c *kube.Cluster, namespace, revision string, opts kube.Options) ([]kube.Change, []survey.Proxies, error) {
-	reading, cancel := bounded(ctx, opts)
+	reading, cancel := opts.WithDeadline(ctx)
 	defer cancel()
 	s, err := visitWhole(reading, c, namespace)
 	if err != nil {
@@ -52,7 +52,7 @@ func Promote(ctx context.Context, c *kube.Cluster, namespace, revision string, o
 		return changes, nil, err
 	}
 	s.live.Retag(values.DefaultRevision, revision)
-	reading, cancel = bounded(ctx, opts)
+	reading, cancel = opts.WithDeadline(ctx)
 	defer cancel()
 	proxies, err := s.live.Proxies(reading)
 	return changes, slices.DeleteFunc(proxies, func(p survey.Proxies) bool { return p.Reason == "" }), err

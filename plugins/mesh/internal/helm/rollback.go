@@ -14,7 +14,7 @@ import (
 
 // Rollback returns every release to how the last good command left it, and removes those made since.
 func Rollback(ctx context.Context, c *kube.Cluster, namespace string, opts kube.Options) ([]kube.Change, error) {
-	reading, cancel := bounded(ctx, opts)
+	reading, cancel := opts.WithDeadline(ctx)
 	defer cancel()
 	now, err := visitWhole(reading, c, namespace)
 	if err != nil {

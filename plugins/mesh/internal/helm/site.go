@@ -210,8 +210,3 @@ func (s *site) plan(ctx context.Context, specs []release.Spec) ([]*release.Relea
 	_ = group.Wait() // the errors are in problems
 	return planned, errors.Join(problems...)
 }
-
-// bounded limits the reads and downloads that come before package kube's own deadline starts.
-func bounded(ctx context.Context, opts kube.Options) (context.Context, context.CancelFunc) {
-	return context.WithTimeout(ctx, cmp.Or(opts.Timeout, kube.DefaultTimeout))
-}

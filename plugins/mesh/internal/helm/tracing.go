@@ -33,7 +33,7 @@ func (l *layout) wireTracing(ctx context.Context, follows bool) error {
 
 // SetTracing adds the tracing add-on's provider to every istiod of a mesh, or takes it out, and changes nothing else.
 func SetTracing(ctx context.Context, c *kube.Cluster, namespace string, enabled bool, opts kube.Options) ([]kube.Change, error) {
-	reading, cancel := bounded(ctx, opts)
+	reading, cancel := opts.WithDeadline(ctx)
 	defer cancel()
 	s, err := visitWhole(reading, c, namespace)
 	if err != nil {

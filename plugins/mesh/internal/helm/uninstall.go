@@ -40,7 +40,7 @@ var residue = []kube.Ref{
 
 // Uninstall removes releases, webhooks first. With opts.DeleteData it removes the CRDs too.
 func (e *Engine) Uninstall(ctx context.Context, c *kube.Cluster, removal Removal, opts kube.Options) ([]kube.Change, error) {
-	reading, cancel := bounded(ctx, opts)
+	reading, cancel := opts.WithDeadline(ctx)
 	defer cancel()
 	s, err := visitWhole(reading, c, e.Namespace())
 	if err != nil {

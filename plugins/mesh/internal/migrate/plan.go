@@ -4,7 +4,6 @@
 package migrate
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -67,7 +66,7 @@ func Plan(ctx context.Context, c *kube.Cluster, s Settings, opts kube.Options) (
 	if opts.NoWait {
 		return nil, errors.New("a migration always waits: the operator is retired only once injection is proved")
 	}
-	ctx, cancel := context.WithTimeout(ctx, cmp.Or(opts.Timeout, kube.DefaultTimeout))
+	ctx, cancel := opts.WithDeadline(ctx)
 	defer cancel()
 	m := &Migration{cluster: c}
 	if err := m.find(ctx, s.Namespace); err != nil {

@@ -1,7 +1,6 @@
 package migrate
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -29,8 +28,7 @@ func (m *Migration) Run(ctx context.Context, opts kube.Options) ([]kube.Change, 
 	if m.engine == nil {
 		return nil, nil
 	}
-	timeout := cmp.Or(opts.Timeout, kube.DefaultTimeout)
-	ctx, cancel := context.WithTimeoutCause(ctx, timeout, fmt.Errorf("timed out after %s", timeout))
+	ctx, cancel := opts.WithDeadline(ctx)
 	defer cancel()
 	opts.NoWait, opts.Adopt, opts.DeleteData = false, false, false
 	var changes []kube.Change

@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"golang.org/x/sync/errgroup"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/clusterkit/clusterkit/kube"
 )
@@ -49,6 +50,30 @@ func (r *Release) ref() kube.Ref {
 
 func writes(change kube.Change) bool { return change.Action.Writes() }
 
+// inherits is true of an object that is to be taken over from another installer.
+func (r *Release) inherits(live *unstructured.Unstructured) bool {
+	return live != nil && (!r.owns(live) || r.Foreign())
+}
+
+// stands is true of a document that is applied already, and that nobody has changed since.
+func (r *Release) stands(d document, live *unstructured.Unstructured) bool {
+	return r.settled[d.text] && kube.Intact(d.Unstructured, live, fieldManager)
+}
+
+// Accepted returns the check that the server would take what these releases are about to write.
+// An inherited object is left out, as it still has the fields that its installer set.
+func (s *Store) Accepted(releases []*Release) kube.Check {
+	var due []kube.Object
+	for _, r := range releases {
+		for _, d := range r.documents {
+			if live := r.live[kube.RefOf(d.Unstructured)]; !isCRD(d.Unstructured) && !r.inherits(live) && !r.stands(d, live) {
+				due = append(due, d.Object)
+			}
+		}
+	}
+	return s.cluster.AcceptedCheck(fieldManager, due)
+}
+
 func (r *Release) apply(ctx context.Context, documents []document, opts kube.Options) ([]kube.Change, error) {
 	var changes []kube.Change
 	var doubtful, inherited []kube.Object
@@ -59,9 +84,9 @@ func (r *Release) apply(ctx context.Context, documents []document, opts kube.Opt
 		d.Ready = kube.Exists
 		switch {
 		case r.done[ref]:
-		case live != nil && (!r.owns(live) || r.Foreign()):
+		case r.inherits(live):
 			inherited = append(inherited, d.Object)
-		case r.settled[d.text] && kube.Intact(d.Unstructured, live, fieldManager):
+		case r.stands(d, live):
 			changes = append(changes, kube.Change{Ref: ref, Action: kube.Unchanged, Before: live, After: live})
 		default:
 			doubtful = append(doubtful, d.Object)
