@@ -9,6 +9,28 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 )
 
+// UninstallAll uninstalls workloads that may share a namespace, the last one first.
+func (c *Cluster) UninstallAll(ctx context.Context, workloads []Workload, opts Options) ([]Change, error) {
+	var changes []Change
+	var gone []Ref // a dry run still sees these
+	for _, w := range slices.Backward(workloads) {
+		w.Residue = slices.Concat(w.Residue, gone)
+		more, err := c.Uninstall(ctx, w, opts)
+		gone = append(gone, w.inventoryRef())
+		for _, change := range more {
+			// A namespace that one had to keep may go with the next.
+			changes = append(slices.DeleteFunc(changes, func(earlier Change) bool { return earlier.Ref == change.Ref }), change)
+			if change.Action == Deleted {
+				gone = append(gone, change.Ref)
+			}
+		}
+		if err != nil {
+			return changes, err
+		}
+	}
+	return changes, nil
+}
+
 // Uninstall runs the workload's checks, then removes its stages backwards,
 // waiting for each to go, so that an operator outlives the objects it must
 // finalise. The inventory supplies any stage that w leaves out. Only objects
@@ -42,6 +64,9 @@ func (c *Cluster) Uninstall(ctx context.Context, w Workload, opts Options) ([]Ch
 	err = r.stages(ctx, all, releases)
 	if err == nil {
 		err = r.namespaces(ctx, all)
+	}
+	if err == nil {
+		err = r.removeVacated(ctx, all, inventory != nil)
 	}
 	if err == nil && inventory != nil && !opts.DryRun {
 		err = r.closeInventory(ctx, r.kept(all), inventory)

@@ -60,6 +60,48 @@ func TestABorrowedNamespaceIsLabelledAndLeft(t *testing.T) {
 	}
 }
 
+func TestTheLastToLeaveRemovesANamespaceThatWeMade(t *testing.T) {
+	maker, guest := small(parse(settingsYAML)...), small(login("x"))
+	guest.Name = "guest"
+	quick := kube.Options{NoWait: true}
+	setUp := func(t *testing.T) *fixture {
+		f := newFixture(t, kubetest.Current)
+		f.install(maker, quick)
+		f.install(guest, quick)
+		return f
+	}
+	t.Run("not while its maker stays", func(t *testing.T) {
+		f := newFixture(t, kubetest.Current)
+		elsewhere := small()
+		elsewhere.Namespace = "default"
+		f.install(elsewhere, quick)
+		f.install(guest, quick)
+		wantSummary(t, f.uninstall(guest, quick), "1 deleted")
+	})
+	t.Run("a guest", func(t *testing.T) {
+		f := setUp(t)
+		wantSummary(t, f.uninstall(maker, quick), "1 deleted, 1 kept")
+		wantSummary(t, f.uninstall(guest, quick), "2 deleted")
+	})
+	t.Run("its maker, once somebody else's object has gone", func(t *testing.T) {
+		f := newFixture(t, kubetest.Current)
+		byName := kube.Workload{Name: maker.Name, Namespace: maker.Namespace}
+		f.install(small(), quick)
+		f.server.Apply(t, settingsYAML)
+		wantSummary(t, f.uninstall(byName, quick), "1 kept")
+		wantSummary(t, f.uninstall(byName, quick), "nothing to do")
+		must(f.Delete(t.Context(), []kube.Ref{settingsRef}, quick))(t)
+		wantSummary(t, f.uninstall(byName, quick), "1 deleted")
+	})
+	for name, order := range map[string][]kube.Workload{"together, maker first": {guest, maker}, "together, maker last": {maker, guest}} {
+		t.Run(name, func(t *testing.T) {
+			f := setUp(t)
+			wantSummary(t, must(f.UninstallAll(t.Context(), order, kube.Options{DryRun: true}))(t), "3 deleted")
+			wantSummary(t, must(f.UninstallAll(t.Context(), order, quick))(t), "3 deleted")
+		})
+	}
+}
+
 func TestAFinalizerHoldsEarlierStagesAndIsNamed(t *testing.T) {
 	f := newFixture(t, kubetest.Current)
 	w := small(login("x"))

@@ -76,14 +76,7 @@ func Uninstall(ctx context.Context, c *kube.Cluster, request Request, opts kube.
 	if err != nil {
 		return nil, err
 	}
-	var changes []kube.Change
-	for _, w := range slices.Backward(workloads) {
-		more, err := c.Uninstall(ctx, w, opts)
-		if changes = append(changes, more...); err != nil {
-			return changes, err
-		}
-	}
-	return changes, nil
+	return c.UninstallAll(ctx, workloads, opts)
 }
 
 // each builds a workload for every add-on that the request names. One that cannot be built is left out, and is in the error.
