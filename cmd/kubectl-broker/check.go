@@ -19,6 +19,7 @@ func checkCommand(p *plugincmd.Plugin) *cobra.Command {
 		Use:   "check",
 		Short: "Run the checks that install would, and write nothing",
 		Long: `Run the checks that install, with the same flags, would. Nothing is written.
+With no variables, an installed broker is checked with the settings that it has.
 
 Each check has a stable id. The exit code is 1 if a fatal one fails; a warning leaves it 0.`,
 		Example: "  kubectl broker check -f vars.yml --register",
@@ -37,6 +38,10 @@ Each check has a stable id. The exit code is 1 if a fatal one fails; a warning l
 		if err != nil {
 			return err
 		}
+		if config, err = config.OrInstalled(ctx, c); err != nil {
+			return err
+		}
+		warnAbout(p, config)
 		results, err := broker.Check(ctx, c, config, opts)
 		if err != nil {
 			return err

@@ -32,8 +32,12 @@ func addInstallerFlags(p *plugincmd.Plugin, cmd *cobra.Command) func() (plugincm
 	load := addVariableFlags(p, cmd)
 	return func() (plugincmd.Installer, error) {
 		config, err := load()
+		if err != nil {
+			return nil, err
+		}
+		warnAbout(p, config)
 		return func(ctx context.Context, c *kube.Cluster, opts kube.Options) ([]kube.Change, error) {
 			return broker.Install(ctx, c, config, opts)
-		}, err
+		}, nil
 	}
 }

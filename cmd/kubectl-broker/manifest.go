@@ -28,6 +28,7 @@ The ClusterServiceBroker is included only with --register.`,
 		if err != nil {
 			return err
 		}
+		warnAbout(p, config)
 		objects, err := broker.Manifest(cmd.Context(), config, kube.Platform(platform.String()))
 		if err != nil {
 			return err

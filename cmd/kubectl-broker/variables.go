@@ -43,8 +43,7 @@ var variableFlags = []variableFlag{
 	{name: "certs-dir", variable: role + "certs_dir", usage: "a `folder` of certificates to use in place of generated ones"},
 }
 
-// addVariableFlags adds the flags that say what to install. The result reads
-// and checks them, and prints the warnings.
+// addVariableFlags adds the flags that say what to install. The result reads and checks them.
 func addVariableFlags(p *plugincmd.Plugin, cmd *cobra.Command) func() (*broker.Config, error) {
 	in, flags := broker.Input{}, cmd.Flags()
 	flags.StringArrayVarP(&in.Files, "filename", "f", nil, "an Ansible variables `file`; later ones win, and - reads stdin")
@@ -74,14 +73,13 @@ func addVariableFlags(p *plugincmd.Plugin, cmd *cobra.Command) func() (*broker.C
 				in.Flags = append(in.Flags, given[i])
 			}
 		}
-		config, err := broker.Load(in)
-		if err != nil {
-			return nil, err
-		}
-		for _, warning := range config.Warnings {
-			p.Warnf("%s", warning)
-		}
-		return config, nil
+		return broker.Load(in)
+	}
+}
+
+func warnAbout(p *plugincmd.Plugin, config *broker.Config) {
+	for _, warning := range config.Warnings {
+		p.Warnf("%s", warning)
 	}
 }
 

@@ -1,12 +1,14 @@
 package broker
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"slices"
 	"strings"
 
 	"github.com/clusterkit/clusterkit/internal/varsfile"
+	"github.com/clusterkit/clusterkit/kube"
 	"github.com/clusterkit/clusterkit/plugins/broker/internal/deploy"
 	"github.com/clusterkit/clusterkit/plugins/broker/internal/pki"
 	"github.com/clusterkit/clusterkit/plugins/broker/internal/services"
@@ -53,6 +55,22 @@ type Config struct {
 	Warnings []string
 
 	request deploy.Request
+	// unstated is true when no variable was given.
+	unstated bool
+}
+
+// OrInstalled returns c or, if it was given no variable, the config of the broker that is installed.
+func (c *Config) OrInstalled(ctx context.Context, cluster *kube.Cluster) (*Config, error) {
+	if !c.unstated {
+		return c, nil
+	}
+	installed, err := deploy.Recorded(ctx, cluster, c.request.Namespace)
+	if installed == nil {
+		return c, err
+	}
+	request := c.request
+	request.Settings = *installed
+	return &Config{request: request}, nil
 }
 
 // Load reads and checks input, and reports all its problems together. It needs no cluster.
@@ -76,7 +94,8 @@ func Load(in Input) (*Config, error) {
 	if err := errors.Join(vars.Err(), passwordErr, err, deploy.CheckNamespace(in.Namespace)); err != nil {
 		return nil, err
 	}
-	return &Config{Warnings: vars.Warnings(), request: request}, nil
+	unstated := len(in.Files)+len(in.Assignments)+len(in.Flags) == 0 && in.PasswordFile == ""
+	return &Config{Warnings: vars.Warnings(), request: request, unstated: unstated}, nil
 }
 
 func setPassword(vars *varsfile.Set, in Input) error {

@@ -158,6 +158,23 @@ func Installed(ctx context.Context, c *kube.Cluster, namespace string) (settings
 	return settings.FromRecord(inventory.Record)
 }
 
+// Recorded is Installed for a broker that may be anywhere, or nowhere: then it is nil.
+func Recorded(ctx context.Context, c *kube.Cluster, namespace string) (*settings.Settings, error) {
+	namespace, err := Locate(ctx, c, namespace)
+	if err != nil {
+		return nil, err
+	}
+	inventory, err := c.Inventory(ctx, namespace, workloadName)
+	if inventory == nil || inventory.Uninstalled {
+		return nil, unlessForbidden(err)
+	}
+	recorded, err := settings.FromRecord(inventory.Record)
+	if err != nil {
+		return nil, err
+	}
+	return &recorded, nil
+}
+
 // surveyInstalled is survey for a broker that must be there. It also returns that broker.
 func surveyInstalled(ctx context.Context, c *kube.Cluster, namespace string) (*site, objects.Spec, error) {
 	namespace, err := Locate(ctx, c, namespace)
