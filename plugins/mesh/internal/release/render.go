@@ -15,7 +15,6 @@ import (
 	"fmt"
 	"maps"
 	"path"
-	"reflect"
 	"runtime"
 	"slices"
 	"strings"
@@ -28,7 +27,6 @@ import (
 	"helm.sh/helm/v4/pkg/engine"
 	helmrelease "helm.sh/helm/v4/pkg/release/v1"
 	releaseutil "helm.sh/helm/v4/pkg/release/v1/util"
-	"k8s.io/client-go/kubernetes/scheme"
 
 	"github.com/clusterkit/clusterkit/kube"
 	"github.com/clusterkit/clusterkit/plugins/mesh/internal/values"
@@ -103,31 +101,6 @@ func (s Spec) render(ctx context.Context, kubeVersion string, revision int) (doc
 	rank := func(d document) uint { return uint(slices.Index(releaseutil.InstallOrder, d.GetKind())) } // unknown kinds last
 	slices.SortStableFunc(documents, func(a, b document) int { return cmp.Compare(rank(a), rank(b)) })
 	return documents, notes, nil
-}
-
-// validate finds a value of the wrong type, which the server would refuse only half-way through an install.
-func (d document) validate() error {
-	ref := kube.RefOf(d.Unstructured)
-	if _, hook := d.GetAnnotations()[helmrelease.HookAnnotation]; hook {
-		return fmt.Errorf("%s is a Helm hook, which Istio's charts do not have and this program does not run", ref)
-	}
-	if !scheme.Scheme.Recognizes(d.GroupVersionKind()) {
-		return nil
-	}
-	text, err := d.MarshalJSON()
-	if err == nil {
-		_, _, err = scheme.Codecs.UniversalDeserializer().Decode(text, nil, nil)
-	}
-	if mismatch, ok := errors.AsType[*json.UnmarshalTypeError](err); ok {
-		err = fmt.Errorf("%s takes %s, not %s", mismatch.Field, mismatch.Type, mismatch.Value)
-		if mismatch.Type.Kind() == reflect.String {
-			err = fmt.Errorf("%w; put the value in quotes, in a values file", err)
-		}
-	}
-	if err != nil {
-		return fmt.Errorf("%s: %w", ref, err)
-	}
-	return nil
 }
 
 // split cuts a manifest where Helm's SplitManifests does, whose regular expression is slow over a megabyte of CRDs.
