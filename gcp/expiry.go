@@ -32,6 +32,14 @@ func parseExpiry(label string) (expiry time.Time, readable bool) {
 	return expiry, known && err == nil
 }
 
+// showExpiry turns a label into a time as people write it. One that cannot be read stays as it is.
+func showExpiry(label string) string {
+	if expiry, readable := parseExpiry(label); readable {
+		return expiry.Format(time.RFC3339)
+	}
+	return label
+}
+
 // expiryIn reads the expiry from the owner's own global address. Several that disagree cannot be read.
 func expiryIn(objects []*resource.Object, owner resource.Owner) (expiry *time.Time, unreadable bool) {
 	for _, o := range objects {

@@ -139,6 +139,9 @@ func (p *Plan) add(verdict *engine.Change) {
 		Action: string(verdict.Action), Kind: o.Kind.Describe().Noun, Name: o.ID.Name, Location: o.ID.Location(), ID: o.ID.String(), Reason: verdict.Reason,
 	}
 	for _, d := range verdict.Differences {
+		if d.Field == kinds.ExpiryField {
+			d.Old, d.New = showExpiry(d.Old), showExpiry(d.New)
+		}
 		change.Fields = append(change.Fields, Field{d.Field, d.Old, d.New})
 	}
 	list := &p.Changes

@@ -199,11 +199,14 @@ func (s *Set) WarnUnknown(prefix string) {
 		if !ok || s.used[name] || s.defaults[name] != nil {
 			continue
 		}
-		text := name + ": unknown variable, ignored"
+		at, text := s.root.fields[name].at, "unknown variable, ignored"
+		if at.flag == "" {
+			text = name + ": " + text
+		}
 		if nearest, _ := closest(rest, known); nearest != "" {
 			text += "; the nearest is " + prefix + nearest
 		}
-		s.warnings = append(s.warnings, finding{at: s.root.fields[name].at, text: text})
+		s.warnings = append(s.warnings, finding{at: at, text: text})
 	}
 }
 

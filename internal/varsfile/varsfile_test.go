@@ -185,11 +185,12 @@ inside: "x{{ list }}"
 }
 
 func TestWarnings(t *testing.T) {
-	s := Ansible(read(t, "my_zone: a\nmy_zone: '{{ my_helper }}'\nmy_regoin: x\nmy_helper: b\nother: 1\nother: 2\n"), nil)
+	s := Ansible(read(t, "my_zone: a\nmy_zone: '{{ my_helper }}'\nmy_regoin: x\nmy_helper: b\nother: 1\nother: 2\n"), []string{"my_zoen=c"})
 	s.Defaults("my_region: us")
 	equal(t, s.Get("my_zone").Text(), "b")
 	s.WarnUnknown("my_")
 	equal(t, s.Warnings(), []string{
+		"-e my_zoen: unknown variable, ignored; the nearest is my_zone",
 		"1.yaml:2: my_zone: also set at 1.yaml:1; the last one wins",
 		"1.yaml:3: my_regoin: unknown variable, ignored; the nearest is my_region",
 	})

@@ -2,6 +2,7 @@ package term
 
 import (
 	"cmp"
+	"fmt"
 	"runtime"
 	"runtime/debug"
 
@@ -17,6 +18,10 @@ type Build struct {
 	Version  string `json:"version"`
 	Commit   string `json:"commit"`
 	Platform string `json:"platform"`
+}
+
+func (b Build) String() string {
+	return fmt.Sprintf("%s (commit %s, %s)", b.Version, b.Commit, b.Platform)
 }
 
 // ThisBuild describes the running program.
@@ -52,8 +57,15 @@ func (s Streams) VersionCommand() *cobra.Command {
 		if output.String() == JSON {
 			return s.JSON(build)
 		}
-		s.Printf("%s %s (commit %s, %s)\n", cmd.Root().DisplayName(), build.Version, build.Commit, build.Platform)
+		s.Printf("%s %s\n", cmd.Root().DisplayName(), build)
 		return nil
 	}
 	return cmd
+}
+
+// VersionFlag makes --version say what the version command does. The plugins
+// lack it, as kubectl does, and because mesh has a --version that is Istio's.
+func VersionFlag(root *cobra.Command) {
+	root.Version = ThisBuild().String()
+	root.Flags().Bool("version", false, "print the version and commit")
 }

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strings"
 
 	"github.com/clusterkit/clusterkit/gcp/internal/resource"
 )
@@ -133,6 +134,10 @@ func (p *Plan) judge(c *Change, live resource.Set) {
 			c.Action, c.Reason = Leave, unmarkedReason
 		case standing == resource.Borrowed:
 			c.Action, c.Reason = Leave, "it is borrowed"
+		case c.Live.Taken != "":
+			// The rest says how to free the name, which nobody wants here.
+			cause, _, _ := strings.Cut(c.Live.Taken, "; ")
+			c.Action, c.Reason = Leave, cause
 		default:
 			c.Action, c.Reason = Leave, c.Live.WhyForeign()
 		}

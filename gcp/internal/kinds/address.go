@@ -12,8 +12,12 @@ import (
 	"github.com/clusterkit/clusterkit/gcp/internal/resource"
 )
 
-// ExpiryLabel, on the global address, says when a cluster may be swept.
-const ExpiryLabel = "clusterkit-expiry"
+const (
+	// ExpiryLabel, on the global address, says when a cluster may be swept.
+	ExpiryLabel = "clusterkit-expiry"
+	// ExpiryField is that label's name in a plan.
+	ExpiryField = "expiry"
+)
 
 // GlobalAddress is a global external address. No field of an address leads to
 // its replacement, so its IP never changes as a side effect.
@@ -21,7 +25,7 @@ var GlobalAddress = &resource.Kind[*pb.Address]{
 	Traits: updatedWith(precious(traits("global address", "addresses", "globalAddresses", "STATIC_ADDRESSES")), "compute.globalAddresses.setLabels"),
 	Head:   head[*pb.Address],
 	Fields: []resource.Field[*pb.Address]{
-		{Name: "expiry", Late: true, Set: setExpiry, Value: func(a *pb.Address) string { return a.GetLabels()[ExpiryLabel] }},
+		{Name: ExpiryField, Late: true, Set: setExpiry, Value: func(a *pb.Address) string { return a.GetLabels()[ExpiryLabel] }},
 	},
 	Get: func(ctx context.Context, c *api.Client, id resource.ID) (*pb.Address, error) {
 		return c.GlobalAddresses.Get(ctx, &pb.GetGlobalAddressRequest{Project: id.Project, Address: id.Name})

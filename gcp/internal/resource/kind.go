@@ -32,7 +32,7 @@ type Head struct {
 	Mark Mark
 	// UID tells a resource from a later one of the same name.
 	UID string
-	// Taken, when set, says why this is somebody else's whatever its mark.
+	// Taken, when set, says why this is somebody else's whatever its mark, and after "; " what to do.
 	Taken string
 }
 
