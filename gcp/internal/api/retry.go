@@ -47,9 +47,9 @@ func (p Patience) Retry(ctx context.Context, attempt func() error) error {
 		if previous == nil {
 			firstFailure = time.Now()
 		}
-		if waited := time.Since(firstFailure); waited > p[failure.Class] {
-			// No longer of its class, so that no outer loop starts again.
-			return fmt.Errorf("gave up after %s: %s", waited.Round(time.Second), err.Error())
+		if patience := p[failure.Class]; time.Since(firstFailure) > patience {
+			// No longer of its class, so that no outer loop starts again. Calls that fail alike read alike, and are told once.
+			return fmt.Errorf("gave up after more than %s: %s", patience, err.Error())
 		}
 		previous = err
 		Report(ctx, "retrying: "+err.Error())
