@@ -4,9 +4,12 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 	"sync"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/clusterkit/clusterkit/kube"
 	"github.com/clusterkit/clusterkit/plugins/mesh/internal/survey"
@@ -97,11 +100,21 @@ func (h health) defaultInjector(context.Context) error {
 }
 
 func (h health) injection(ctx context.Context) error {
-	var problems []error
+	namespaces := map[string]string{}
+	// An injector that has outlived its istiod stops every pod that it selects.
+	for _, hook := range h.Webhooks {
+		if hook.Injects() {
+			namespaces[hook.Revision()] = metav1.NamespaceDefault
+		}
+	}
 	for _, plane := range h.Planes {
+		namespaces[plane.Revision()] = plane.Namespace
+	}
+	var problems []error
+	for _, revision := range slices.Sorted(maps.Keys(namespaces)) {
 		// Once another revision has the default tag, no label selects the unnamed one.
-		if revision := plane.Revision(); h.Resolve(revision) == revision {
-			if err := survey.Probe(ctx, h.cluster, h.ProbeNamespace(plane.Namespace), revision, revision); err != nil {
+		if h.Resolve(revision) == revision {
+			if err := survey.Probe(ctx, h.cluster, h.ProbeNamespace(namespaces[revision]), revision, revision); err != nil {
 				problems = append(problems, fmt.Errorf("revision %s: %w", revision, err))
 			}
 		}

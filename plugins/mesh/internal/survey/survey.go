@@ -85,6 +85,11 @@ func (w Webhook) Ref() kube.Ref {
 	return kube.Ref{APIVersion: admissionv1.SchemeGroupVersion.String(), Kind: w.Kind, Name: w.Name}
 }
 
+const injectorKind = "MutatingWebhookConfiguration"
+
+// Injects tells an injector from a validator.
+func (w Webhook) Injects() bool { return w.Kind == injectorKind }
+
 // Revision is the revision that the webhook calls.
 func (w Webhook) Revision() string { return cmp.Or(w.Labels[RevisionLabel], values.DefaultRevision) }
 
@@ -164,7 +169,7 @@ func (s *Survey) injectors(ctx context.Context) ([]Webhook, error) {
 	list, err := s.cluster.Client.AdmissionregistrationV1().MutatingWebhookConfigurations().List(ctx, metav1.ListOptions{})
 	var found []Webhook
 	for _, config := range list.Items {
-		w, istio := Webhook{ObjectMeta: config.ObjectMeta, Kind: "MutatingWebhookConfiguration", Trusted: true}, false
+		w, istio := Webhook{ObjectMeta: config.ObjectMeta, Kind: injectorKind, Trusted: true}, false
 		for _, hook := range config.Webhooks {
 			istio = w.add(hook.Name, hook.ClientConfig) || istio
 			w.Default = w.Default || matches(hook.NamespaceSelector, labels.Set{InjectionLabel: "enabled"}) && matches(hook.ObjectSelector, nil)
