@@ -1,6 +1,7 @@
 package gcp_test
 
 import (
+	"context"
 	"encoding/json"
 	"fmt"
 	"net/http"
@@ -8,6 +9,7 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"testing"
 
 	"github.com/clusterkit/clusterkit/gcp"
@@ -143,6 +145,8 @@ func TestLossesNeedConsent(t *testing.T) {
 		"shrinking the control plane": {[]string{"groups.master.size=1"}, both},
 		"renaming the control plane":  {[]string{"groups.master.suffix=cp"}, both},
 		"moving the control plane":    {[]string{"groups.master.zones=[us-central1-b]"}, both},
+		"a wider range":               {[]string{"network.range=10.0.0.0/16"}, nil},
+		"a narrower range":            {[]string{"network.range=10.0.0.0/22"}, both},
 		"another range":               {[]string{"network.range=10.9.0.0/20"}, both},
 		"another network":             {[]string{"network.name=second"}, both},
 		"another network mode":        {[]string{"network.autoSubnets=true"}, both},
@@ -165,6 +169,29 @@ func TestLossesNeedConsent(t *testing.T) {
 			same(w, before.Internal.Address, after.Internal.Address)
 		})
 	}
+}
+
+func TestAWiderRangeKeepsEveryVM(t *testing.T) {
+	const subnet = computeRoot + "/regions/us-central1/subnetworks/own-subnet"
+	w := parallelWorld(t)
+	w.apply(w.load(ownConfig))
+	wider := w.load(ownConfig, "network.range=10.0.0.0/16")
+	before := w.vmNames(wider)
+	same(w, 1, len(w.writesOf(func() { w.apply(wider) })))
+	w.holds(w.get(subnet), `"ipCidrRange":"10.0.0.0/16"`)
+	same(w, before, w.vmNames(wider))
+
+	// Another run gets there between the plan and the write.
+	widest := w.load(ownConfig, "network.range=10.0.0.0/12")
+	var raced atomic.Bool
+	w.SetHooks(emulator.Hooks{Before: func(_ context.Context, r emulator.Request) *emulator.Failure {
+		if strings.HasSuffix(r.Path, "/expandIpCidrRange") && !raced.Swap(true) {
+			w.asOthers(r.Method, r.Path, r.Body)
+		}
+		return nil
+	}})
+	w.apply(widest)
+	same(w, true, raced.Load())
 }
 
 func TestTheNATDoesNotGoAsASideEffect(t *testing.T) {

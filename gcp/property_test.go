@@ -35,7 +35,7 @@ func drawOverrides(t *rapid.T) []string {
 			one("shape", "spot: false", "spot: true", "shielded: true", "image: centos-7", "labels: {a: b}", "externalIP: false")))
 	}
 	zones := one("zones", "[us-central1-a]", "[us-central1-a, us-central1-b]", "[europe-west1-b]")
-	networks := []string{"{}", "{range: 10.9.0.0/20}", "{autoSubnets: true}", "{name: second}", "{name: vpc, existing: true, range: 10.9.0.0/20}"}
+	networks := []string{"{}", "{range: 10.9.0.0/20}", "{range: 10.0.0.0/12}", "{autoSubnets: true}", "{name: second}", "{name: vpc, existing: true, range: 10.9.0.0/20}"}
 	if strings.Contains(zones, "us-central1") {
 		networks = append(networks, "{name: vpc, existing: true, subnet: nodes}", "{name: shared, project: host-project, nat: false}")
 	}

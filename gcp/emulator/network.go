@@ -63,22 +63,48 @@ func (s *Server) addAutomaticParts(network *resource) {
 }
 
 func (s *Server) addSubnetRoute(parent *resource, subnet *compute.Subnetwork) {
-	s.addDefaultRoute(parent, &compute.Route{
-		Network: subnet.Network, NextHopNetwork: subnet.Network, DestRange: subnet.IpCidrRange,
-		Description: "Default local route to the subnetwork " + subnet.IpCidrRange + ".", ForceSendFields: []string{"Priority"},
-	})
+	route := &compute.Route{Network: subnet.Network, NextHopNetwork: subnet.Network}
+	routeTo(route, subnet)
+	s.addDefaultRoute(parent, route)
+}
+
+func routeTo(route *compute.Route, subnet *compute.Subnetwork) {
+	route.DestRange, route.Description = subnet.IpCidrRange, "Default local route to the subnetwork "+subnet.IpCidrRange+"."
+	route.ForceSendFields = []string{"Priority"}
 }
 
 func (s *Server) addDefaultRoute(parent *resource, route *compute.Route) {
 	s.addChild(parent, global, "routes", fmt.Sprintf("default-route-%x", s.nextID()), route)
 }
 
+// expandRange is the only way to change a subnet's range.
+const expandRange = "expandIpCidrRange"
+
 func subnetworks() *kind {
 	return define(kind{
 		name: "subnetworks", singular: "subnetwork", scopes: []string{"regions"}, metric: "SUBNETWORKS", failsLate: true,
-		edits: []string{http.MethodPatch}, needsFingerprint: true, immutable: []string{"description", "network", "ipCidrRange"},
+		edits: []string{http.MethodPatch}, needsFingerprint: true, immutable: []string{"description", "network"},
 		added: func(s *Server, r *resource) { s.addSubnetRoute(r, r.doc.(*compute.Subnetwork)) },
+		changed: func(s *Server, r *resource) {
+			for _, route := range r.children {
+				doc := clone(route.doc.(*compute.Route))
+				routeTo(doc, r.doc.(*compute.Subnetwork))
+				s.store(route, doc)
+			}
+		},
 		verbs: map[string]verb{
+			"POST " + expandRange: setter(expandRange, "",
+				func(r *resource, n *compute.Subnetwork, request *compute.SubnetworksExpandIpCidrRangeRequest) *apiError {
+					wider, err := netip.ParsePrefix(request.IpCidrRange)
+					if err != nil || wider.Bits() >= rangeOf(r).Bits() || !wider.Contains(rangeOf(r).Addr()) {
+						return invalid("ipCidrRange", request.IpCidrRange, "The new range must be larger than the old, and hold it.")
+					}
+					if r.parent != nil {
+						return failf(http.StatusNotFound, "notEmulated", "Expanding an automatic subnetwork is not emulated.")
+					}
+					n.IpCidrRange = request.IpCidrRange
+					return nil
+				}),
 			"POST setPrivateIpGoogleAccess": setter("setPrivateIpGoogleAccess", "",
 				func(_ *resource, n *compute.Subnetwork, request *compute.SubnetworksSetPrivateIpGoogleAccessRequest) *apiError {
 					n.PrivateIpGoogleAccess = request.PrivateIpGoogleAccess
@@ -89,6 +115,9 @@ func subnetworks() *kind {
 }
 
 func admitSubnetwork(d *draft, n *compute.Subnetwork) {
+	if d.old != nil && d.call.path[len(d.call.path)-1] != expandRange {
+		check(d, n.IpCidrRange == rangeOf(d.old).String(), "ipCidrRange", n.IpCidrRange, "The field cannot be changed.")
+	}
 	if d.old != nil && d.old.parent != nil {
 		return // An automatic subnet does not hold its network.
 	}

@@ -2,6 +2,7 @@ package kinds
 
 import (
 	"context"
+	"net/netip"
 
 	compute "cloud.google.com/go/compute/apiv1"
 	pb "cloud.google.com/go/compute/apiv1/computepb"
@@ -12,18 +13,16 @@ import (
 
 // Subnet is a subnetwork of a custom-mode network.
 var Subnet = &resource.Kind[*pb.Subnetwork]{
-	Traits: updatedWith(traits("subnet", "subnetworks", "subnetworks", "SUBNETWORKS")),
+	Traits: updatedWith(traits("subnet", "subnetworks", "subnetworks", "SUBNETWORKS"), "compute.subnetworks.expandIpCidrRange"),
 	Head:   head[*pb.Subnetwork],
 	Uses:   func(s *pb.Subnetwork) []string { return []string{s.GetNetwork()} },
 	// Ranges in one network may not overlap, so the old subnet goes before a new one comes.
 	Claim: func(s *pb.Subnetwork) string { return links(s.GetNetwork()) },
 	Fields: []resource.Field[*pb.Subnetwork]{
 		{Name: "network", Fixed: true, Value: func(s *pb.Subnetwork) string { return links(s.GetNetwork()) }},
-		{Name: "ipCidrRange", Fixed: true, Value: (*pb.Subnetwork).GetIpCidrRange},
+		{Name: "ipCidrRange", Fixed: true, Unless: widens, Set: widen, Value: (*pb.Subnetwork).GetIpCidrRange},
 	},
-	Get: func(ctx context.Context, c *api.Client, id resource.ID) (*pb.Subnetwork, error) {
-		return c.Subnetworks.Get(ctx, &pb.GetSubnetworkRequest{Project: id.Project, Region: id.Location(), Subnetwork: id.Name})
-	},
+	Get: getSubnet,
 	List: func(ctx context.Context, c *api.Client, project string, filter *string) ([]*pb.Subnetwork, error) {
 		return everywhere(c.Subnetworks.AggregatedList(ctx, &pb.AggregatedListSubnetworksRequest{Project: project, Filter: filter}),
 			func(scope compute.SubnetworksScopedListPair) []*pb.Subnetwork { return scope.Value.GetSubnetworks() })
@@ -38,4 +37,32 @@ var Subnet = &resource.Kind[*pb.Subnetwork]{
 			return c.Subnetworks.Delete(ctx, &pb.DeleteSubnetworkRequest{Project: id.Project, Region: id.Location(), Subnetwork: id.Name, RequestId: rid})
 		})
 	},
+}
+
+func widens(want, live *pb.Subnetwork) bool {
+	wanted, wantErr := netip.ParsePrefix(want.GetIpCidrRange())
+	now, liveErr := netip.ParsePrefix(live.GetIpCidrRange())
+	return wantErr == nil && liveErr == nil && wanted.Bits() < now.Bits() && wanted.Contains(now.Addr())
+}
+
+func widen(ctx context.Context, c *api.Client, id resource.ID, want, _ *pb.Subnetwork) error {
+	err := c.Write(ctx, id.Project, func(rid *string) (*compute.Operation, error) {
+		return c.Subnetworks.ExpandIpCidrRange(ctx, &pb.ExpandIpCidrRangeSubnetworkRequest{
+			Project: id.Project, Region: id.Location(), Subnetwork: id.Name, RequestId: rid,
+			SubnetworksExpandIpCidrRangeRequestResource: &pb.SubnetworksExpandIpCidrRangeRequest{IpCidrRange: want.IpCidrRange},
+		})
+	})
+	if err == nil {
+		return nil
+	}
+	// GCP refuses the range that the subnet has, as it does once another run has got there first.
+	live, readErr := api.Read(ctx, func() (*pb.Subnetwork, error) { return getSubnet(ctx, c, id) })
+	if readErr == nil && live.GetIpCidrRange() == want.GetIpCidrRange() {
+		return nil
+	}
+	return err
+}
+
+func getSubnet(ctx context.Context, c *api.Client, id resource.ID) (*pb.Subnetwork, error) {
+	return c.Subnetworks.Get(ctx, &pb.GetSubnetworkRequest{Project: id.Project, Region: id.Location(), Subnetwork: id.Name})
 }

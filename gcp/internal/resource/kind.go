@@ -83,6 +83,8 @@ type Field[T any] struct {
 	Entries func(T) map[string]string
 	// Fixed fields change only by replacing the resource.
 	Fixed bool
+	// Unless, when set, reports whether this change to a Fixed field can be made in place all the same.
+	Unless func(want, live T) bool
 	// Late fields are set once the resource exists, so that neither it nor its
 	// users wait for what they refer to.
 	Late bool

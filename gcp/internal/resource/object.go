@@ -155,7 +155,8 @@ func (k *Kind[T]) Compare(want, live *Object) []Difference {
 		for _, name := range slices.Compact(names) {
 			if wanted[name] != found[name] {
 				differences = append(differences, Difference{
-					Field: name, Old: found[name], New: wanted[name], Fixed: field.Fixed, Late: field.Late,
+					Field: name, Old: found[name], New: wanted[name], Late: field.Late,
+					Fixed:  field.Fixed && (live == nil || field.Unless == nil || !field.Unless(k.Value(want), k.Value(live))),
 					Losing: live != nil && field.Loses != nil && field.Loses(k.Value(want), k.Value(live)),
 				})
 			}
