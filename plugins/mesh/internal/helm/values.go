@@ -5,6 +5,8 @@ import (
 	"cmp"
 	"maps"
 	"slices"
+	"strings"
+	"sync"
 
 	"helm.sh/helm/v4/pkg/chart/common"
 	chart "helm.sh/helm/v4/pkg/chart/v2"
@@ -30,6 +32,7 @@ func (l *layout) fill(p *part) {
 	scope := legacyScopes[p.chart]
 	start := tracing.Disable(p.Chart, l.startingValues(p)) // wireTracing puts it back, after the user's values
 	p.Values = values.Merge(descope(start, scope), values.Tree{"global": l.Global}, descope(p.given, scope))
+	values.DropIdleNulls(p.Values, sync.OnceValue(func() values.Tree { return everyDefault(p.Chart, scope) }))
 	values.Set(p.Values, "global.istioNamespace", l.Namespace)
 	if l.platform == kube.GKE || l.platform == kube.OpenShift {
 		values.Default(p.Values, "global.platform", string(l.platform))
@@ -208,6 +211,18 @@ func rescope(tree values.Tree, scope string, c *chart.Chart) {
 
 func chartDefaults(c *chart.Chart) values.Tree {
 	return values.Merge(c.Values, values.Get[values.Tree](c.Values, "defaults"), values.Get[values.Tree](c.Values, "_internal_defaults_do_not_set"))
+}
+
+// everyDefault has each key that the chart or any of its profiles sets.
+func everyDefault(c *chart.Chart, scope string) values.Tree {
+	all := chartDefaults(c)
+	for _, file := range c.Files {
+		var profile values.Tree
+		if strings.HasPrefix(file.Name, "files/profile-") && yaml.Unmarshal(file.Data, &profile) == nil {
+			all = values.Merge(all, descope(profile, scope))
+		}
+	}
+	return all
 }
 
 // unknownValues names the given keys that no chart mentions. Most of Istio's charts ignore them silently.

@@ -83,6 +83,24 @@ func Take(tree Tree, path string) (any, bool) {
 	return value, ok
 }
 
+// DropIdleNulls removes each null that has no default to cancel, with any branch that it
+// leaves empty. Such a null undoes an earlier value, and a template would print it as an empty one.
+func DropIdleNulls(tree Tree, defaults func() Tree) {
+	for key, value := range tree {
+		if branch, ok := value.(Tree); ok && len(branch) > 0 {
+			DropIdleNulls(branch, func() Tree {
+				below, _ := defaults()[key].(Tree)
+				return below
+			})
+			if len(branch) == 0 {
+				delete(tree, key)
+			}
+		} else if value == nil && defaults()[key] == nil {
+			delete(tree, key)
+		}
+	}
+}
+
 func descend(tree Tree, path string, create bool) (parent Tree, key string) {
 	keys := strings.Split(path, ".")
 	for _, key := range keys[:len(keys)-1] {
