@@ -1,6 +1,8 @@
 package main
 
 import (
+	"context"
+
 	"github.com/spf13/cobra"
 
 	"github.com/clusterkit/clusterkit/cmd/internal/plugincmd"
@@ -11,29 +13,21 @@ import (
 
 func manifestCommand(p *plugincmd.Plugin) *cobra.Command {
 	cmd := &cobra.Command{
-		Use:   "manifest",
-		Short: "Print what a first install would make, with no cluster",
 		Long: `Print what a first install would make, with no cluster.
 
 The output holds new private keys, and the registry's password if you give one.
 The ClusterServiceBroker is included only with --register.`,
 		Example: `  kubectl broker manifest -f vars.yml > broker.yaml
   kubectl broker manifest --platform openshift --deployment-type openshift-enterprise`,
-		Args: cobra.NoArgs,
 	}
 	load := addVariableFlags(p, cmd)
 	platform := term.ChoiceFlag(cmd, "platform", "", string(kube.Kubernetes), "the kind of cluster", string(kube.Kubernetes), string(kube.OpenShift))
-	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
+	return p.ManifestCommand(cmd, func(ctx context.Context) ([]kube.Object, error) {
 		config, err := load()
 		if err != nil {
-			return err
+			return nil, err
 		}
 		warnAbout(p, config)
-		objects, err := broker.Manifest(cmd.Context(), config, kube.Platform(platform.String()))
-		if err != nil {
-			return err
-		}
-		return p.Manifest(objects)
-	}
-	return cmd
+		return broker.Manifest(ctx, config, kube.Platform(platform.String()))
+	})
 }

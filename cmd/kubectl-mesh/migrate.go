@@ -59,7 +59,7 @@ pods of istiod and the gateways restart. Run it again to resume after any step.`
 		for _, change := range migration.Changes {
 			// What is deleted is listed by name: an IstioOperator may hold tokens.
 			if change.Action != kube.Deleted && !write.JSON() {
-				p.ShowDiff(change)
+				p.ShowDiff(change.Diff())
 			}
 		}
 		return p.Remove(cmd.Context(), write, *yes, "Migrate?", func(opts kube.Options) ([]kube.Change, error) {

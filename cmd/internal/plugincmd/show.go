@@ -35,15 +35,24 @@ As with kubectl diff, the exit code is 0 for no difference, 1 for some, and 2 fo
 	opts := kube.Options{DryRun: true}
 	p.SkipCheckFlag(cmd, &opts.SkipChecks)
 	cmd.Flags().BoolVar(&opts.Adopt, "adopt", false, "show what install --adopt would change")
+	output := term.OutputFlag(cmd)
 	cmd.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error {
 		return diffFailure(fmt.Errorf("%w; see '%s --help'", err, cmd.CommandPath()))
 	})
 	cmd.Args = func(cmd *cobra.Command, args []string) error { return diffFailure(cobra.NoArgs(cmd, args)) }
-	cmd.RunE = func(cmd *cobra.Command, _ []string) error { return diffFailure(p.diff(cmd.Context(), opts, prepare)) }
+	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
+		return diffFailure(p.diff(cmd.Context(), opts, output.String(), prepare))
+	}
 	return cmd
 }
 
-func (p *Plugin) diff(ctx context.Context, opts kube.Options, prepare func() (Installer, error)) error {
+// difference is the JSON form of one object's diff.
+type difference struct {
+	kube.Change
+	Diff string `json:"diff"`
+}
+
+func (p *Plugin) diff(ctx context.Context, opts kube.Options, format string, prepare func() (Installer, error)) error {
 	install, err := p.connected(ctx, prepare)
 	if err != nil {
 		return err
@@ -52,18 +61,28 @@ func (p *Plugin) diff(ctx context.Context, opts kube.Options, prepare func() (In
 	if err != nil {
 		return err
 	}
+	differences := []difference{}
 	for _, change := range changes {
-		if p.ShowDiff(change) {
-			err = &term.ExitError{Code: exitDiffers}
+		if text := change.Diff(); text != "" {
+			differences = append(differences, difference{change, text})
 		}
+	}
+	if format == term.JSON {
+		err = p.JSON(differences)
+	} else {
+		for _, d := range differences {
+			p.ShowDiff(d.Diff)
+		}
+	}
+	if err == nil && len(differences) > 0 {
+		err = &term.ExitError{Code: exitDiffers}
 	}
 	return err
 }
 
-// ShowDiff prints one change as a unified diff, and reports whether there was any.
-func (p *Plugin) ShowDiff(change kube.Change) bool {
-	text := term.Printable(change.Diff())
-	for line := range strings.Lines(text) {
+// ShowDiff prints a unified diff.
+func (p *Plugin) ShowDiff(text string) {
+	for line := range strings.Lines(term.Printable(text)) {
 		line = strings.TrimSuffix(line, "\n")
 		if strings.HasPrefix(line, "+") {
 			line = p.Paint(term.Green, line)
@@ -72,16 +91,35 @@ func (p *Plugin) ShowDiff(change kube.Change) bool {
 		}
 		p.Printf("%s\n", line)
 	}
-	return text != ""
 }
 
-// Manifest prints objects as YAML.
-func (p *Plugin) Manifest(objects []kube.Object) error {
-	text, err := kube.Manifest(objects)
-	if err == nil {
-		_, err = p.Out.Write(text)
+// objectList is the form in which kubectl reads several objects as JSON.
+type objectList struct {
+	APIVersion string        `json:"apiVersion"`
+	Kind       string        `json:"kind"`
+	Items      []kube.Object `json:"items"`
+}
+
+// ManifestCommand makes cmd the manifest command, which prints what render returns.
+func (p *Plugin) ManifestCommand(cmd *cobra.Command, render func(context.Context) ([]kube.Object, error)) *cobra.Command {
+	cmd.Use, cmd.Short = "manifest", "Print what a first install would make, with no cluster"
+	cmd.Args, cmd.ValidArgsFunction = cobra.NoArgs, cobra.NoFileCompletions
+	output := term.ChoiceFlag(cmd, "output", "o", "yaml", "output format", "yaml", term.JSON)
+	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
+		objects, err := render(cmd.Context())
+		if err != nil {
+			return err
+		}
+		if output.String() == term.JSON {
+			return p.JSON(objectList{"v1", "List", objects})
+		}
+		text, err := kube.Manifest(objects)
+		if err == nil {
+			_, err = p.Out.Write(text)
+		}
+		return err
 	}
-	return err
+	return cmd
 }
 
 // Checks prints results in an output format, and fails if a fatal check did.
