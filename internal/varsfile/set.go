@@ -9,8 +9,6 @@ import (
 	"slices"
 	"strconv"
 	"strings"
-
-	"github.com/agnivade/levenshtein"
 )
 
 // Set is several files and overrides read as one. It gathers the problems and
@@ -183,57 +181,6 @@ func (s *Set) Get(name string) Value { return s.Root().child(name, s.lookUp(name
 func (s *Set) lookUp(name string) *node {
 	s.used[name] = true
 	return cmp.Or(s.root.fields[name], s.defaults[name])
-}
-
-// WarnUnknown warns of each variable with the prefix that has no default and
-// that nothing has read or referred to so far.
-func (s *Set) WarnUnknown(prefix string) {
-	var known []string
-	for _, name := range slices.Concat(slices.Collect(maps.Keys(s.defaults)), slices.Collect(maps.Keys(s.used))) {
-		if rest, ok := strings.CutPrefix(name, prefix); ok {
-			known = append(known, rest)
-		}
-	}
-	for _, name := range s.root.keys {
-		rest, ok := strings.CutPrefix(name, prefix)
-		if !ok || s.used[name] || s.defaults[name] != nil {
-			continue
-		}
-		at, text := s.root.fields[name].at, "unknown variable, ignored"
-		if at.flag == "" {
-			text = name + ": " + text
-		}
-		if nearest, _ := closest(rest, known); nearest != "" {
-			text += "; the nearest is " + prefix + nearest
-		}
-		s.warnings = append(s.warnings, finding{at: at, text: text})
-	}
-}
-
-// Nearest returns the known name that name is likely a slip for, or "".
-func Nearest(name string, known []string) string {
-	nearest, distance := closest(name, known)
-	if distance > max(2, len(name)/2) {
-		return ""
-	}
-	return nearest
-}
-
-func closest(name string, known []string) (nearest string, distance int) {
-	// Comparing takes time by the product of the lengths.
-	fold := func(s string) string { return strings.ToLower(s[:min(len(s), 80)]) }
-	name = fold(name)
-	for _, candidate := range slices.Sorted(slices.Values(known)) {
-		folded := fold(candidate)
-		d := levenshtein.ComputeDistance(name, folded)
-		if min(len(name), len(folded)) > 3 && (strings.Contains(folded, name) || strings.Contains(name, folded)) {
-			d = min(d, 2)
-		}
-		if nearest == "" || d < distance {
-			nearest, distance = candidate, d
-		}
-	}
-	return nearest, distance
 }
 
 func (s *Set) fail(at position, text string) {

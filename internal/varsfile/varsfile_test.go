@@ -188,12 +188,20 @@ func TestWarnings(t *testing.T) {
 	s := Ansible(read(t, "my_zone: a\nmy_zone: '{{ my_helper }}'\nmy_regoin: x\nmy_helper: b\nother: 1\nother: 2\n"), []string{"my_zoen=c"})
 	s.Defaults("my_region: us")
 	equal(t, s.Get("my_zone").Text(), "b")
-	s.WarnUnknown("my_")
+	s.ReportUnread("my_")
 	equal(t, s.Warnings(), []string{
 		"-e my_zoen: unknown variable, ignored; the nearest is my_zone",
 		"1.yaml:2: my_zone: also set at 1.yaml:1; the last one wins",
 		"1.yaml:3: my_regoin: unknown variable, ignored; the nearest is my_region",
 	})
+}
+
+func TestAnInventoryIsNotIgnored(t *testing.T) {
+	s := Ansible(read(t, "all:\n  vars: {port: 1, theirs: 2}\n  children:\n    masters:\n      vars: {my_zone: a}\n    nodes:\nrole: {port: 3, vars: {theirs: 4}}\n"), nil)
+	equal(t, s.Get("port").IsSet(), false)
+	s.ReportUnread("my_")
+	equal(t, fmt.Sprint(s.Err()), "1.yaml:2: port: is under all.vars, and an inventory cannot be read; move it to a file of variables\n"+
+		"1.yaml:5: my_zone: is under masters.vars, and an inventory cannot be read; move it to a file of variables")
 }
 
 // bomb makes each of 30 variables hold the one before it nine times.

@@ -65,7 +65,7 @@ func Read(vars *varsfile.Set) Settings {
 	}
 	s.Image, s.Release = r.brokerImage()
 	s.Storage = r.storage(s.Release)
-	vars.WarnUnknown(prefix)
+	vars.ReportUnread(prefix)
 	return s
 }
 
