@@ -2,6 +2,7 @@
 package deploy
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -148,14 +149,11 @@ func notInstalled(namespace string) error {
 
 // Installed returns the settings of the broker in namespace.
 func Installed(ctx context.Context, c *kube.Cluster, namespace string) (settings.Settings, error) {
-	inventory, err := c.Inventory(ctx, namespace, workloadName)
-	if err != nil {
-		return settings.Settings{}, err
+	recorded, err := recordedIn(ctx, c, namespace)
+	if recorded == nil {
+		return settings.Settings{}, cmp.Or(err, notInstalled(namespace))
 	}
-	if inventory == nil || inventory.Uninstalled {
-		return settings.Settings{}, notInstalled(namespace)
-	}
-	return settings.FromRecord(inventory.Record)
+	return *recorded, nil
 }
 
 // Recorded is Installed for a broker that may be anywhere, or nowhere: then it is nil.
@@ -164,9 +162,14 @@ func Recorded(ctx context.Context, c *kube.Cluster, namespace string) (*settings
 	if err != nil {
 		return nil, err
 	}
+	recorded, err := recordedIn(ctx, c, namespace)
+	return recorded, unlessForbidden(err)
+}
+
+func recordedIn(ctx context.Context, c *kube.Cluster, namespace string) (*settings.Settings, error) {
 	inventory, err := c.Inventory(ctx, namespace, workloadName)
 	if inventory == nil || inventory.Uninstalled {
-		return nil, unlessForbidden(err)
+		return nil, err
 	}
 	recorded, err := settings.FromRecord(inventory.Record)
 	if err != nil {
