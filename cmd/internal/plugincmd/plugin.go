@@ -33,10 +33,12 @@ type Plugin struct {
 // sharedChecks are the ids of the checks that package kube adds to every plugin's.
 var sharedChecks = []string{"objects-accepted", "ownership", "permissions"}
 
+// client-go logs what it also returns, and would tear the progress display.
+// Its logger is global, and may be set only before any goroutine uses it.
+func init() { klog.SetLogger(logr.Discard()) }
+
 // New returns the plugin that kubectl runs as "kubectl NAME". checks are the ids of its own checks.
 func New(streams term.Streams, name string, checks []string, short, long string) *Plugin {
-	// client-go logs what it also returns, and would tear the progress display.
-	klog.SetLogger(logr.Discard())
 	p := &Plugin{Streams: streams, name: name, checks: slices.Sorted(slices.Values(slices.Concat(checks, sharedChecks))), config: genericclioptions.NewConfigFlags(true)}
 	p.Root = &cobra.Command{
 		Use: "kubectl-" + name, Short: short, Long: long,
