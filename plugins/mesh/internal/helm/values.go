@@ -5,12 +5,10 @@ import (
 	"cmp"
 	"maps"
 	"slices"
-	"strings"
 	"sync"
 
 	"helm.sh/helm/v4/pkg/chart/common"
 	chart "helm.sh/helm/v4/pkg/chart/v2"
-	"sigs.k8s.io/yaml"
 
 	"github.com/clusterkit/clusterkit/kube"
 	"github.com/clusterkit/clusterkit/plugins/mesh/internal/charts"
@@ -193,14 +191,7 @@ func descope(tree values.Tree, scope string) values.Tree {
 
 // rescope repeats under the legacy scope each value that a profile sets there, or the profile would beat the user.
 func rescope(tree values.Tree, scope string, c *chart.Chart) {
-	profiles := []string{values.Get[string](tree, "profile"), "platform-" + values.Get[string](tree, "global.platform")}
-	for _, file := range c.Files {
-		var profile values.Tree
-		chosen := slices.ContainsFunc(profiles, func(name string) bool { return file.Name == "files/profile-"+name+".yaml" })
-		// A profile that cannot be parsed fails the render.
-		if !chosen || yaml.Unmarshal(file.Data, &profile) != nil {
-			continue
-		}
+	for _, profile := range charts.Profiles(c, values.Get[string](tree, "profile"), "platform-"+values.Get[string](tree, "global.platform")) {
 		for key := range values.Get[values.Tree](profile, scope) {
 			if value, set := tree[key]; set {
 				tree[scope] = values.Merge(values.Get[values.Tree](tree, scope), values.Tree{key: value})
@@ -216,11 +207,8 @@ func chartDefaults(c *chart.Chart) values.Tree {
 // everyDefault has each key that the chart or any of its profiles sets.
 func everyDefault(c *chart.Chart, scope string) values.Tree {
 	all := chartDefaults(c)
-	for _, file := range c.Files {
-		var profile values.Tree
-		if strings.HasPrefix(file.Name, "files/profile-") && yaml.Unmarshal(file.Data, &profile) == nil {
-			all = values.Merge(all, descope(profile, scope))
-		}
+	for _, profile := range charts.Profiles(c) {
+		all = values.Merge(all, descope(profile, scope))
 	}
 	return all
 }

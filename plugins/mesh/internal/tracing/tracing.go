@@ -7,8 +7,8 @@ import (
 	"slices"
 
 	chart "helm.sh/helm/v4/pkg/chart/v2"
-	"sigs.k8s.io/yaml"
 
+	"github.com/clusterkit/clusterkit/plugins/mesh/internal/charts"
 	"github.com/clusterkit/clusterkit/plugins/mesh/internal/values"
 )
 
@@ -88,11 +88,6 @@ func chartProviders(tree values.Tree) values.Tree {
 }
 
 func profileProviders(istiod *chart.Chart, tree values.Tree) []any {
-	for _, file := range istiod.Files {
-		var profile values.Tree
-		if file.Name == "files/profile-"+values.Get[string](tree, "profile")+".yaml" && yaml.Unmarshal(file.Data, &profile) == nil {
-			return values.Get[[]any](values.Merge(profile), providersPath)
-		}
-	}
-	return nil
+	profile := values.Merge(charts.Profiles(istiod, values.Get[string](tree, "profile"))...)
+	return values.Get[[]any](profile, providersPath)
 }
