@@ -22,7 +22,11 @@ func (d document) validate() error {
 	if _, hook := d.GetAnnotations()[helmrelease.HookAnnotation]; hook {
 		return fmt.Errorf("%s is a Helm hook, which Istio's charts do not have and this program does not run", ref)
 	}
-	if !scheme.Scheme.Recognizes(d.GroupVersionKind()) || d.decode(d.Object.Object) == nil {
+	if !scheme.Scheme.Recognizes(d.GroupVersionKind()) {
+		return nil
+	}
+	wholeErr := d.decode(d.Object.Object)
+	if wholeErr == nil {
 		return nil
 	}
 	// The decoder names no field for a bad quantity, and no key of a map, so each value is tried alone.
@@ -36,7 +40,7 @@ func (d document) validate() error {
 		}
 	})
 	if len(problems) == 0 {
-		return fmt.Errorf("%s: %w", ref, d.decode(d.Object.Object))
+		return fmt.Errorf("%s: %w", ref, wholeErr)
 	}
 	return errors.Join(problems...)
 }
