@@ -193,6 +193,17 @@ func TestLabelsNeedSetLabels(t *testing.T) {
 	equal(t, "address", fmt.Sprint(after.Address, after.Labels), a.Address+"map[late:1]")
 }
 
+func TestARangeNeedsExpandIPCidrRange(t *testing.T) {
+	c := newCloud(t, emulator.Options{})
+	c.seed("POST", "G/networks", `{"name":"custom","autoCreateSubnetworks":false}`)
+	c.seed("POST", "R/subnetworks", `{"name":"sub","network":"global/networks/custom","ipCidrRange":"10.0.0.0/20"}`)
+	fingerprint := `"fingerprint":"` + get[compute.Subnetwork](c, "R/subnetworks/sub").Fingerprint + `"`
+	c.expect("invalid", "PATCH", "R/subnetworks/sub", `{"ipCidrRange":"10.0.0.0/16",`+fingerprint+`}`)
+	c.expect("", "PATCH", "R/subnetworks/sub", `{"ipCidrRange":"10.0.0.0/20",`+fingerprint+`}`)
+	c.expect("", "POST", "R/subnetworks/sub/expandIpCidrRange", `{"ipCidrRange":"10.0.0.0/16"}`)
+	equal(t, "range", get[compute.Subnetwork](c, "R/subnetworks/sub").IpCidrRange, "10.0.0.0/16")
+}
+
 func TestSharedVPC(t *testing.T) {
 	c := newCloud(t, emulator.Options{})
 	c.AddProject("host")
